@@ -1,0 +1,51 @@
+"""Small, fast neural surrogates for PDE simulations.
+
+Names are imported on first use, so that `litepde --help` and `litepde inspect` do not wait for torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from litepde import models as models
+    from litepde.data.dataset import Dataset as Dataset
+    from litepde.data.opening import open_dataset as open_dataset
+    from litepde.errors import LitePDEError as LitePDEError
+    from litepde.evaluation.functions import evaluate as evaluate
+    from litepde.evaluation.scores import Scores as Scores
+    from litepde.fitting import fit as fit
+    from litepde.fitting import pretrain as pretrain
+    from litepde.plan import Plan as Plan
+    from litepde.problems.simulation import simulate as simulate
+    from litepde.surrogate.surrogate import Surrogate as Surrogate
+    from litepde.surrogate.surrogate import load as load
+    from litepde.training.windows import Windows as Windows
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Dataset": "data.dataset",
+    "LitePDEError": "errors",
+    "Plan": "plan",
+    "Scores": "evaluation.scores",
+    "Surrogate": "surrogate.surrogate",
+    "Windows": "training.windows",
+    "evaluate": "evaluation.functions",
+    "fit": "fitting",
+    "load": "surrogate.surrogate",
+    "open_dataset": "data.opening",
+    "pretrain": "fitting",
+    "simulate": "problems.simulation",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "models":
+        return import_module("litepde.models")
+    if name in _HOMES:
+        return getattr(import_module(f"litepde.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'litepde' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, "models", "__version__"]

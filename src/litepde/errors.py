@@ -1,0 +1,31 @@
+"""The errors that users can mend. Each message names the cause and the fix."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class LitePDEError(ValueError):
+    """A mistake in what was asked or given. The command line prints it and exits with status 2."""
+
+
+class DataError(LitePDEError):
+    """Data that cannot be read, is ambiguous, or does not suit the model."""
+
+
+class OptionError(LitePDEError):
+    """An option or plan setting that is unknown, out of range or in conflict with another."""
+
+
+class ModelError(LitePDEError):
+    """A model that cannot be loaded, built or trained as asked."""
+
+
+class OutputError(LitePDEError):
+    """An output that exists already or cannot be written."""
+
+
+def choices(given: str, known: Iterable[str]) -> str:
+    """Return the sentence that follows an unknown name: the nearest known one, then all of them."""
+    known = list(known)
+    near = "".join(f"Did you mean {name!r}? " for name in get_close_matches(given, known, n=1))
+    return f"{near}Choose from: {', '.join(known) or '(none)'}."

@@ -1,0 +1,1 @@
+"""Measuring the data and choosing a `Plan`; the papers' recipes."""

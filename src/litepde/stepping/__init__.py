@@ -1,0 +1,1 @@
+"""The `Stepper`, how one is built, and the one rollout."""

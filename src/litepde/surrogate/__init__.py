@@ -1,0 +1,1 @@
+"""The object that users hold, and its folder on disk."""
