@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 from jaxtyping import Float, Inexact
@@ -51,6 +51,8 @@ class Trajectory:
     source: Source
     index: int
     span: range
+    split: Literal["train", "valid", "test"] | None = None
+    """The part that the data's own layout puts it in, if it has one."""
 
     def __len__(self) -> int:
         return len(self.span)
