@@ -1,0 +1,122 @@
+"""The network that LiteFNO's spatial and space-time forms share: lifting, Fourier layers and projection."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from numbers import Integral
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+from torch.nn.functional import gelu
+
+from litepde.errors import OptionError
+from litepde.models.fourier import Axis, Basis, analyse, bases_for, is_eager, synthesise
+from litepde.models.spectral import DenseWeights, FactoredWeights, Mixer
+
+# A CPU works through a batch in pieces with about this many numbers per activation, which stay in cache.
+_PIECE_SIZE = 2**19
+
+
+class FourierLayer(nn.Module):
+    """h = GELU(spectral(x) + skip(x)), then GELU(MLP(h) + gate · x). The last layer has neither GELU."""
+
+    def __init__(self, width: int, *, last: bool) -> None:
+        super().__init__()
+        self.last = last
+        self.skip = nn.Linear(width, width)
+        self.narrow = nn.Linear(width, width // 2)
+        self.widen = nn.Linear(width // 2, width)
+        self.gate = nn.Parameter(torch.ones(width))
+
+    def forward(
+        self, values: Float[Tensor, "point channel"], mixer: Mixer, bases: Sequence[Basis]
+    ) -> Float[Tensor, "point channel"]:
+        dtype = values.dtype
+        hidden = synthesise(mixer(analyse(values, bases)), bases)
+        hidden = hidden.addmm_(values, self.skip.weight.to(dtype).T).add_(self.skip.bias.to(dtype))
+        hidden = _apply(self.narrow, hidden if self.last else gelu(hidden))
+        hidden = _apply(self.widen, gelu(hidden)).addcmul_(values, self.gate.to(dtype))
+        return hidden if self.last else gelu(hidden)
+
+
+class FourierNetwork(nn.Module):
+    """A Fourier neural operator over any number of axes, with channels last.
+
+    Attributes:
+        head: The last linear layer. With zeros in it the network returns zero.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        *,
+        axes: tuple[Axis, ...],
+        coordinates: tuple[bool, ...],
+        width: int,
+        rank: int | None,
+        layers: int,
+    ) -> None:
+        super().__init__()
+        require_counts(in_channels=in_channels, out_channels=out_channels, layers=layers)
+        require_counts(rank=1 if rank is None else rank)
+        require_counts(width=width, least=2)
+        self.axes = axes
+        self.coordinates = coordinates
+        modes = [axis.modes for axis in axes]
+        self.stem = nn.Linear(in_channels + len(axes), 2 * width)
+        self.lift = nn.Linear(2 * width, width)
+        self.spectral = (
+            DenseWeights(modes, width=width, layers=layers)
+            if rank is None
+            else FactoredWeights(modes, width=width, rank=rank, layers=layers)
+        )
+        self.layers = nn.ModuleList(FourierLayer(width, last=index == layers - 1) for index in range(layers))
+        self.project = nn.Linear(width, 2 * width)
+        self.head = nn.Linear(2 * width, out_channels)
+
+    def forward(self, values: Float[Tensor, "batch *grid channel"]) -> Float[Tensor, "batch *grid out"]:
+        device = values.device.type
+        autocast = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
+        dtype = self.head.weight.dtype
+        if autocast and dtype != torch.float64:
+            dtype = torch.get_autocast_dtype(device)
+        # Autocast skips in-place products, so the number type is set here, once, for all that follows.
+        with torch.autocast(device, enabled=False) if autocast else nullcontext():
+            values = self._with_coordinates(values.to(dtype))
+            bases = bases_for(self.axes, values.shape[1:-1], values)
+            mixers = self.spectral.mixers(bases)
+            return torch.cat([self._run(piece, mixers, bases) for piece in self._pieces(values)])
+
+    def _with_coordinates(self, values: Tensor) -> Tensor:
+        channels = [values]
+        grid = values.shape[1:-1]
+        for index, size in enumerate(grid):
+            exact = torch.promote_types(values.dtype, torch.float32)
+            line = torch.arange(size, dtype=exact, device=values.device) * (self.coordinates[index] / size)
+            line = line.to(values.dtype).view(size, *[1] * (len(grid) - index))
+            channels.append(line.expand(*values.shape[:-1], 1))
+        return torch.cat(channels, dim=-1)
+
+    def _pieces(self, values: Tensor) -> Sequence[Tensor]:
+        if values.device.type != "cpu" or not is_eager(values):
+            return [values]
+        return values.split(max(1, _PIECE_SIZE // (values.shape[1:-1].numel() * self.lift.out_features)))
+
+    def _run(self, values: Tensor, mixers: Sequence[Mixer], bases: Sequence[Basis]) -> Tensor:
+        hidden = _apply(self.lift, gelu(_apply(self.stem, values.reshape(-1, values.shape[-1]))))
+        for layer, mixer in zip(self.layers, mixers, strict=True):
+            hidden = layer(hidden, mixer, bases)
+        hidden = _apply(self.head, gelu(_apply(self.project, hidden)))
+        return hidden.view(*values.shape[:-1], self.head.out_features)
+
+
+def require_counts(*, least: int = 1, **counts: object) -> None:
+    """Raise an `OptionError` for the first setting that is not a whole number of at least `least`."""
+    for name, count in counts.items():
+        if not isinstance(count, Integral) or int(count) < least:
+            raise OptionError(f"{name} must be a whole number of at least {least}, not {count!r}.")
+
+
+def _apply(linear: nn.Linear, values: Tensor) -> Tensor:
+    return nn.functional.linear(values, linear.weight.to(values.dtype), linear.bias.to(values.dtype))
