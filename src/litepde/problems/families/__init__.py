@@ -1,0 +1,1 @@
+"""The physics: equations, parameters and random initial states."""

@@ -1,0 +1,1 @@
+"""Numerical methods. Those compiled by numba are imported only by the families that run them."""
