@@ -28,7 +28,7 @@ class Run:
     values: Values
 
     def random(self, purpose: str = "start") -> np.random.Generator:
-        """Start the stream for one purpose afresh. Separate streams let one thing change and the rest stay."""
+        """Start the stream for one purpose afresh. Each has its own, so one can change and the rest stay."""
         key = (self.index, *purpose.encode())
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
 
@@ -76,17 +76,19 @@ class Family(ABC):
 
     def settings(self, given: Values, dimensions: int) -> dict[str, Setting]:
         """Check what the user set, and add the defaults."""
+        known = {name: each for name, each in self.parameters.items() if each.axes <= dimensions}
         for name in given:
-            if name not in self.parameters:
-                raise OptionError(f"{self.name} has no parameter {name!r}. {choices(name, self.parameters)}")
+            if name not in known:
+                where = f" in {dimensions}D" * (name in self.parameters)
+                raise OptionError(
+                    f"{self.name} has no parameter {name!r}{where}. {choices(str(name), known)}"
+                )
         defaults = {
             name: parameter.by_dimension.get(dimensions, parameter.default)
-            for name, parameter in self.parameters.items()
+            for name, parameter in known.items()
             if parameter.default is not None
         }
-        return {
-            name: self.parameters[name].parse(name, value) for name, value in {**defaults, **given}.items()
-        }
+        return {name: known[name].parse(name, value) for name, value in {**defaults, **given}.items()}
 
     def draw(self, settings: Mapping[str, Setting], seed: int, index: int) -> Run:
         blank = Run(seed, index, {})

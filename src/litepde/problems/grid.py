@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import prod
+from math import ceil, prod
 
 import numpy as np
 from jaxtyping import Float
@@ -67,6 +67,10 @@ class Grid:
     def refined(self, factors: int | Sequence[int]) -> "Grid":
         return replace(self, shape=tuple(np.multiply(self.shape, factors).tolist()))
 
+    def sampling(self) -> "Grid":
+        """Return a refinement on which to draw an initial state with jumps, before averaging it down."""
+        return self.refined([ceil(256 / size) for size in self.shape])
+
     def average(self, values: Float[np.ndarray, "..."]) -> Float[np.ndarray, "..."]:
         """Average values whose last axes lie on a refined copy of this grid over this grid's cells."""
         for axis, size in enumerate(self.shape, start=values.ndim - self.dimensions):
@@ -76,7 +80,7 @@ class Grid:
                 values = np.asarray(sum(np.moveaxis(blocks, axis + 1, 0))) / factor
         return values
 
-    def bump(self, centre: Sequence[float], width: float) -> Float[np.ndarray, "*grid"]:
+    def bump(self, centre: Float[np.ndarray, " axis"], width: float) -> Float[np.ndarray, "*grid"]:
         """Return exp(-r² / 2 width²) about a point, wrapped round the periodic axes."""
         bump = np.ones(())
         for points, middle, length, sides in zip(

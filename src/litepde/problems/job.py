@@ -45,7 +45,11 @@ class Job:
     def contents(self) -> Contents:
         """Describe the output. A stored parameter that comes out the same in every run is a constant."""
         family, axes = self.family, self.grid.axes()
-        names = [name for name, parameter in family.parameters.items() if parameter.stored]
+        names = [
+            name
+            for name, parameter in family.parameters.items()
+            if parameter.stored and parameter.axes <= len(axes)
+        ]
         runs = map(self.run, range(self.trajectories))
         values = np.array([[run.values[name] for name in names] for run in runs], float)
         varies = (values != values[0]).any(axis=0)
@@ -140,6 +144,6 @@ def _solver_grid(family: Family, output: Grid, spacing: float, refine: int) -> G
     if max(factors) > refine and grid.cells > MOST_ADDED_CELLS:
         raise OptionError(
             f"With these parameters {family.name} needs a grid of {shape_text(grid.shape)} to be resolved, "
-            f"which would be very slow. Choose milder parameters, or pass --refine {max(factors)} to go ahead."
+            f"which is very slow. Choose milder parameters, or pass --refine {max(factors)} to go ahead."
         )
     return grid

@@ -45,6 +45,8 @@ class Parameter:
     """It enters the equations, so files hold it as a scalar. The others shape the start or the numerics."""
     shared: bool = False
     """It must be the same for every trajectory of a file."""
+    axes: int = 1
+    """It exists only on grids with at least this many axes."""
     by_dimension: Mapping[int, str | float] = field(default_factory=dict)
     """Other defaults, for grids with these numbers of axes."""
 

@@ -4,12 +4,41 @@ from inspect import getdoc
 
 from litepde.display import table
 from litepde.errors import OptionError, choices
-from litepde.problems.families.gray_scott import GrayScott
+from litepde.problems.families import (
+    burgers,
+    gray_scott,
+    instabilities,
+    kuramoto_sivashinsky,
+    navier_stokes,
+    rayleigh_benard,
+    riemann,
+    waves,
+)
 from litepde.problems.family import Family
 from litepde.problems.grid import shape_text
 from litepde.problems.parameters import Parameter
 
-FAMILIES: dict[str, Family] = {family.name: family() for family in (GrayScott,)}
+FAMILIES: dict[str, Family] = {
+    family.name: family()
+    for family in (
+        riemann.Quadrants,
+        riemann.CurvedPatches,
+        riemann.UncertainInterfaces,
+        instabilities.KelvinHelmholtz,
+        instabilities.GaussianVortices,
+        instabilities.RichtmyerMeshkov,
+        riemann.MultiQuadrants,
+        navier_stokes.PiecewiseConstant,
+        navier_stokes.ShearLayers,
+        navier_stokes.KolmogorovFlow,
+        gray_scott.GrayScott,
+        burgers.Burgers,
+        kuramoto_sivashinsky.KuramotoSivashinsky,
+        waves.GaussianWaves,
+        waves.AcousticScattering,
+        rayleigh_benard.RayleighBenard,
+    )
+}
 
 
 def find_family(name: str) -> Family:

@@ -36,9 +36,11 @@ class Fourier:
         """The largest wavenumber kept along each axis."""
         self.squared: Float[np.ndarray, "*mode"] = reduce(np.add, (k**2 for k in self.wavenumbers))
         self.gradient = self.factors(*(1j * k for k in self.wavenumbers))
-        stream = 1 / np.where(self.squared > 0, self.squared, np.inf)
-        self.stream = self.factors(stream)
-        """Takes vorticity to the stream function."""
+
+    def swirl(self) -> Complex[np.ndarray, "2 *mode"]:
+        """Return the factors that take a 2D vorticity to the divergence-free velocity with that curl."""
+        (kx, ky), squared = self.wavenumbers, np.where(self.squared > 0, self.squared, np.inf)
+        return self.factors(1j * ky / squared, -1j * kx / squared)
 
     def factors(self, *symbols: np.ndarray) -> Complex[np.ndarray, "symbol *mode"]:
         """Stack functions of the wavenumber, in the type and shape that multiply a spectrum fastest."""
@@ -59,3 +61,15 @@ class Fourier:
     def project(self, values: Float[np.ndarray, "..."]) -> Spectrum:
         """Return the kept modes of some values."""
         return self.forward(values) * self.mask
+
+    def truncate(self, spectrum: Spectrum, fine: "Fourier") -> Spectrum:
+        """Return the kept modes of a spectrum that belongs to a finer grid on the same box."""
+        lines = [
+            np.rint(k.ravel() * length / (2 * np.pi)).astype(int)
+            for k, length in zip(self.wavenumbers, self.grid.lengths, strict=True)
+        ]
+        # The two grids' first cell centres are not at the same place.
+        offsets = np.subtract(self.grid.spacing, fine.grid.spacing) / 2
+        shift = np.exp(1j * sum(k * offset for k, offset in zip(self.wavenumbers, offsets, strict=True)))
+        scale = self.mask * shift * self.grid.cells / fine.grid.cells
+        return (spectrum[..., *np.ix_(*lines)] * scale).astype(self.complex)
