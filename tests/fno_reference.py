@@ -7,10 +7,10 @@ from torch.nn.functional import gelu, linear
 def dense_weights(weights, layer):
     """Return one layer's spectral weights from a network's named tensors, as complex (*modes, in, out)."""
     if f"spectral.layers.{layer}" in weights:
-        return torch.view_as_complex(weights[f"spectral.layers.{layer}"])
+        return torch.complex(*weights[f"spectral.layers.{layer}"].unbind(-2))
 
     def factor(name):
-        return torch.view_as_complex(weights[f"spectral.{name}"][layer])
+        return torch.complex(*weights[f"spectral.{name}"][layer].unbind(-2))
 
     terms = factor("scale") * factor("inputs")[:, None] * factor("outputs")[None]
     for name in sorted((name for name in weights if name.startswith("spectral.axes.")), reverse=True):

@@ -108,7 +108,7 @@ class LiteFNO(FourierNetwork):
             if method == "published":
                 factors[-1] = _mirror(factors[-1], 1)
             ones = torch.zeros_like(factors[0][:, :1]).repeat(1, time_modes, 1, 1)
-            ones[..., 0] = 1
+            ones[:, :, 0] = 1
             weights |= {f"spectral.axes.{index}": factor for index, factor in enumerate([ones, *factors])}
         network.load_state_dict(weights, assign=True)
         return network.train(self.training)
@@ -194,7 +194,7 @@ def _spatial_axes(
 ) -> tuple[Axis, ...]:
     if not isinstance(modes, Sequence) or not 1 <= len(modes) <= 3:
         raise OptionError(
-            f"modes needs one count for each of one to three grid axes, such as (16,) or (32, 16), not {modes!r}."
+            f"modes needs a count for each of 1 to 3 grid axes, such as (16,) or (32, 16), not {modes!r}."
         )
     paddings = _per_axis("padding", padding, len(modes))
     sizes = _per_axis("trained_grid", trained_grid, len(modes))

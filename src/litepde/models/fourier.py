@@ -8,13 +8,15 @@ a complex one. They hold the same information: the Fourier coefficient is ((1-i)
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
+
+from litepde.models import cpu
 
 
 class Axis(NamedTuple):
@@ -43,7 +45,7 @@ class Basis(NamedTuple):
 
     Attributes:
         analysis: From cells to coefficients.
-        synthesis: From coefficients to cells.
+        synthesis: From coefficients to cells: its transpose.
         placement: From stored modes to the coefficients' wavenumbers, which run from -K to K on a Hartley
             axis. An entry is 1, or 2 where a mode stands for its negative too. It is 0 throughout for a
             mode that the grid does not resolve.
@@ -58,15 +60,10 @@ class Basis(NamedTuple):
     rows: slice
 
 
-def is_eager(like: Tensor) -> bool:
-    """Return whether operations on this tensor run now, as opposed to being recorded into a graph."""
-    return not torch.compiler.is_compiling() and not torch.jit.is_tracing() and type(like) is Tensor
-
-
 def bases_for(axes: tuple[Axis, ...], grid: Sequence[int], like: Tensor) -> tuple[Basis, ...]:
     """Return each axis's basis, with the number type and device of `like`."""
     sizes = tuple(operator.index(size) for size in grid)
-    if not is_eager(like):
+    if not cpu.is_eager(like):
         return _bases(axes, sizes, like.dtype, like.device)
     return _cached_bases(axes, sizes, like.dtype, like.device)
 
@@ -75,31 +72,53 @@ def analyse(
     values: Float[Tensor, "point channel"], bases: Sequence[Basis]
 ) -> Float[Tensor, "mode 2*channel"]:
     """Transform (batch, *grid, channel) to (batch, *wavenumbers, 2, channel), both flattened to matrices."""
-    channels = trailing = values.shape[-1]
-    for basis in reversed(bases):
-        coefficients, cells = basis.analysis.shape
-        values = _left_multiply(basis.analysis, values.view(-1, cells, trailing))
-        trailing *= coefficients
-    return values.view(-1, 2 * channels)
+    return _transform(values, bases, False)
 
 
 def synthesise(
     values: Float[Tensor, "mode 2*channel"], bases: Sequence[Basis]
 ) -> Float[Tensor, "point channel"]:
     """Transform back what `analyse` returns, and keep the real part."""
-    channels = values.shape[-1] // 2
-    trailing = channels * math.prod([basis.synthesis.shape[1] for basis in bases])
-    for basis in bases:
-        coefficients = basis.synthesis.shape[1]
-        trailing //= coefficients
-        values = _left_multiply(basis.synthesis, values.view(-1, coefficients, trailing))
+    return _transform(values, bases, True)
+
+
+def _transform(values: Tensor, bases: Sequence[Basis], back: bool) -> Tensor:
+    if not cpu.suits(values):
+        return _products(values, bases, back, _left_multiply)
+    if values.requires_grad:
+        return _Fused.apply(values, bases, back)
+    return _products(values, bases, back, cpu.loops("spectral").left_multiply)
+
+
+def _products(values: Tensor, bases: Sequence[Basis], back: bool, multiply: Callable[..., Tensor]) -> Tensor:
+    """Multiply each axis by its matrix. The last axis shrinks most, so it is analysed first."""
+    channels = trailing = values.shape[1] // 2 if back else values.shape[1]
+    steps = []
+    for basis in reversed(bases):
+        steps.append((basis.synthesis if back else basis.analysis, trailing))
+        trailing *= basis.analysis.shape[0]
+    for matrix, trailing in reversed(steps) if back else steps:
+        values = multiply(matrix, values.reshape(-1, matrix.shape[1], trailing))
     # Autograd copies a whole gradient to undo an in-place change to a view, so this must not count as one.
-    return torch.ops.aten._unsafe_view(values, (-1, channels))
+    return torch.ops.aten._unsafe_view.default(values, (-1, channels if back else 2 * channels))
 
 
 def _left_multiply(matrix: Tensor, stack: Tensor) -> Tensor:
     # torch.matmul would transpose and copy the stack to make one product of it.
     return torch.bmm(matrix.expand(stack.shape[0], -1, -1), stack)
+
+
+class _Fused(torch.autograd.Function):
+    """A transform in the CPU loops. Each direction is the other's transpose, and so gives its gradient."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, bases: Sequence[Basis], back: bool) -> Tensor:
+        ctx.bases, ctx.back = bases, back
+        return _products(values, bases, back, cpu.loops("spectral").left_multiply)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        return _transform(gradients[0], ctx.bases, not ctx.back), None, None
 
 
 @lru_cache(maxsize=32)
@@ -141,8 +160,9 @@ def _basis(axis: Axis, size: int, hartley: bool, dtype: torch.dtype, device: tor
     ).double()
     if axis.half:
         placement = placement * (1 + ((wavenumbers > 0) & (wavenumbers < period / 2)))
+    waves = waves / math.sqrt(period)
     return Basis(
-        analysis=(waves / period).to(device, dtype),
+        analysis=waves.to(device, dtype),
         synthesis=waves.T.contiguous().to(device, dtype),
         placement=placement.to(device, torch.promote_types(dtype, torch.float32)),
         stored=slice(zero + low, zero + high + 1),

@@ -7,10 +7,11 @@ from numbers import Integral
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
-from torch.nn.functional import gelu
 
 from litepde.errors import OptionError
-from litepde.models.fourier import Axis, Basis, analyse, bases_for, is_eager, synthesise
+from litepde.models.cpu import is_eager
+from litepde.models.fourier import Axis, Basis, analyse, bases_for, synthesise
+from litepde.models.pointwise import pointwise
 from litepde.models.spectral import DenseWeights, FactoredWeights, Mixer
 
 # A CPU works through a batch in pieces with about this many numbers per activation, which stay in cache.
@@ -31,12 +32,18 @@ class FourierLayer(nn.Module):
     def forward(
         self, values: Float[Tensor, "point channel"], mixer: Mixer, bases: Sequence[Basis]
     ) -> Float[Tensor, "point channel"]:
-        dtype = values.dtype
-        hidden = synthesise(mixer(analyse(values, bases)), bases)
-        hidden = hidden.addmm_(values, self.skip.weight.to(dtype).T).add_(self.skip.bias.to(dtype))
-        hidden = _apply(self.narrow, hidden if self.last else gelu(hidden))
-        hidden = _apply(self.widen, gelu(hidden)).addcmul_(values, self.gate.to(dtype))
-        return hidden if self.last else gelu(hidden)
+        skip, narrow, widen = self.skip, self.narrow, self.widen
+        coefficients = mixer(analyse(values, bases))
+        if self.last:
+            # With no GELU between them, narrowing can go first, where it meets far fewer numbers.
+            coefficients = coefficients.view(-1, narrow.in_features) @ narrow.weight.to(values.dtype).T
+            coefficients = coefficients.view(-1, 2 * narrow.out_features)
+            weights = [narrow.weight @ skip.weight, widen.weight]
+            biases = [narrow.weight @ skip.bias + narrow.bias, widen.bias]
+        else:
+            weights, biases = [skip.weight, narrow.weight, widen.weight], [skip.bias, narrow.bias, widen.bias]
+        spectral = synthesise(coefficients, bases)
+        return pointwise(values, weights, biases, start=spectral, gate=self.gate, activate_last=not self.last)
 
 
 class FourierNetwork(nn.Module):
@@ -104,10 +111,10 @@ class FourierNetwork(nn.Module):
         return values.split(max(1, _PIECE_SIZE // (values.shape[1:-1].numel() * self.lift.out_features)))
 
     def _run(self, values: Tensor, mixers: Sequence[Mixer], bases: Sequence[Basis]) -> Tensor:
-        hidden = _apply(self.lift, gelu(_apply(self.stem, values.reshape(-1, values.shape[-1]))))
+        hidden = _mlp(self.stem, self.lift, values.reshape(-1, values.shape[-1]))
         for layer, mixer in zip(self.layers, mixers, strict=True):
             hidden = layer(hidden, mixer, bases)
-        hidden = _apply(self.head, gelu(_apply(self.project, hidden)))
+        hidden = _mlp(self.project, self.head, hidden)
         return hidden.view(*values.shape[:-1], self.head.out_features)
 
 
@@ -118,5 +125,5 @@ def require_counts(*, least: int = 1, **counts: object) -> None:
             raise OptionError(f"{name} must be a whole number of at least {least}, not {count!r}.")
 
 
-def _apply(linear: nn.Linear, values: Tensor) -> Tensor:
-    return nn.functional.linear(values, linear.weight.to(values.dtype), linear.bias.to(values.dtype))
+def _mlp(first: nn.Linear, second: nn.Linear, values: Tensor) -> Tensor:
+    return pointwise(values, [first.weight, second.weight], [first.bias, second.bias])

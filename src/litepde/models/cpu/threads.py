@@ -1,0 +1,82 @@
+"""Run compiled loops on torch's own OpenMP threads. Numba's would compete with those, which spin when idle."""
+
+import ctypes
+from array import array
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from llvmlite import binding
+from numba import carray, types
+from torch import Tensor
+
+from litepde.models.cpu.product import OPTIONS, Matrix, dense, inlined, pointer
+
+# Below this many multiply-adds, another thread costs more than it saves.
+_WORK_PER_THREAD = 2**17
+
+_runtime = ctypes.CDLL(torch._C.__file__)
+_runtime.GOMP_parallel.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint]
+_runtime.GOMP_parallel.restype = None
+for _name in ("omp_get_thread_num", "omp_get_num_threads"):
+    binding.add_symbol(f"litepde_{_name}", ctypes.cast(_runtime[_name], ctypes.c_void_p).value)
+_thread_number: Any = types.ExternalFunction("litepde_omp_get_thread_num", types.intc())
+_thread_count: Any = types.ExternalFunction("litepde_omp_get_num_threads", types.intc())
+
+
+def threads_for(multiply_adds: int) -> int:
+    """Return how many threads this much work can use."""
+    return max(1, min(torch.get_num_threads(), multiply_adds // _WORK_PER_THREAD))
+
+
+def run(
+    loop: Callable[[int], None], threads: int, tensors: Sequence[Tensor | None], numbers: Sequence[int] = ()
+) -> None:
+    """Call `loop` on each thread, with a handle for `argument` and `number`.
+
+    Args:
+        loop: A function that Numba can compile.
+        threads: The most threads to use.
+        tensors: Contiguous float32 tensors on the CPU.
+        numbers: Up to three integers.
+    """
+    table = [*numbers, 0, 0, 0][:3]
+    for tensor in tensors:
+        table += (0, 0, 0) if tensor is None else (tensor.data_ptr(), tensor.numel(), tensor.shape[-1])
+    memory = array("q", table)
+    _runtime.GOMP_parallel(_compile(loop).address, memory.buffer_info()[0], threads, 0)
+
+
+@inlined
+def number(call: int, index: int) -> int:
+    """Return one of `run`'s integers."""
+    return carray(pointer(call), 3, np.int64)[index]
+
+
+@inlined
+def argument(call: int, index: int) -> Matrix:
+    """Return one of `run`'s tensors, with all axes but the last as rows."""
+    entry = carray(pointer(call), (index + 2, 3), np.int64)
+    address, count, columns = entry[index + 1, 0], entry[index + 1, 1], entry[index + 1, 2]
+    return dense(address, count // max(1, columns), columns)
+
+
+@inlined
+def own_row(matrix: Matrix) -> int:
+    """Return the address of this thread's row."""
+    return matrix.address + _thread_number() * matrix.row_step
+
+
+@inlined
+def share(count: int) -> tuple[int, int]:
+    """Return the start and the end of this thread's part of `count` items."""
+    return count * _thread_number() // _thread_count(), count * (_thread_number() + 1) // _thread_count()
+
+
+@cache
+def _compile(loop: Callable[[int], None]) -> Any:
+    options = {name: value for name, value in OPTIONS.items() if name != "no_cpython_wrapper"}
+    return numba.cfunc(types.void(types.int64), cache=True, **options)(loop)
