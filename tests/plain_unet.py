@@ -88,10 +88,8 @@ class PlainUNet(nn.Module):
             skips.append(layer(skips[-1]))
         x = self.middle(skips[-1])
         for layer in self.up:
-            if isinstance(layer, Doubling):
-                x = layer(x, skips[-1].shape[2:])
-            else:
-                x = layer(torch.cat([x, skips.pop()], 1))
+            doubles = isinstance(layer, Doubling)
+            x = layer(x, skips[-1].shape[2:]) if doubles else layer(torch.cat([x, skips.pop()], 1))
         return self.head(gelu(x))
 
 

@@ -18,9 +18,7 @@ def seeded_weights(dimensions, batch_norm):
 def small(periodic=(False, False), *, batch_norm=False):
     """Return a 9M network. Drawing weights takes longer than most of these tests, so they are copied."""
     with torch.device("meta"):
-        network = SPUS(
-            3, size="9m", out_fields=2, dimensions=len(periodic), periodic=periodic, batch_norm=batch_norm
-        )
+        network = SPUS(3, size="9m", out_fields=2, dimensions=len(periodic), periodic=periodic, batch_norm=batch_norm)
     network.load_state_dict(copy.deepcopy(seeded_weights(len(periodic), batch_norm)), assign=True)
     return network
 
@@ -63,6 +61,7 @@ def test_sizes_have_the_published_counts_and_the_plain_layout(size, count):
         ((1,), (True,)),
         ((16, 16), (False, False)),
         ((15, 18), (True, False)),
+        ((43, 38), (False, True)),
         ((2, 1), (True, True)),
         ((5, 8, 3), (False, True, True)),
     ],
@@ -112,6 +111,24 @@ def test_the_ends_of_an_odd_axis_are_neighbours_only_if_it_wraps(periodic, sourc
     assert not x.grad[..., 500].any()
 
 
+def test_inference_follows_every_change_of_the_weights():
+    network, x = small(), noise(1, 48, 40)
+    optimiser = torch.optim.Adam(network.parameters(), lr=1e-3, fused=True)
+
+    def train():
+        network(x).square().mean().backward()
+        optimiser.step()
+
+    def halve():
+        for weight in network.parameters():
+            weight.data.mul_(0.5)
+
+    for change in (lambda: None, train, halve, lambda: network.load_state_dict(seeded_weights(2, False))):
+        change()
+        with torch.inference_mode():
+            assert distance(network(x), plain_copy(network, size="9m")(x)) < 1e-5
+
+
 def test_a_zeroed_head_gives_zero():
     network = small((False,))
     torch.nn.init.zeros_(network.head.weight)
@@ -130,8 +147,9 @@ def test_autocast_stays_within_two_percent(dtype):
     assert distance(*[torch.cat([g.flatten() for g in each]) for each in (found_gradients, gradients)]) < 0.02
 
 
+@pytest.mark.slow
 def test_export_handles_any_batch_on_an_odd_grid():
-    network, x = small((True, False)), noise(3, 15, 17)
+    network, x = small((True, False)), noise(3, 31, 17)
     program = torch.export.export(network, (x[:2],), dynamic_shapes=({0: torch.export.Dim("batch")},))
     assert distance(program.module()(x), network(x)) < 1e-5
 

@@ -1,11 +1,14 @@
 """Convolutions on 1D to 3D grids whose axes each either wrap or end in zeros."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn import functional
+
+from litepde.models import cpu_convolution
 
 _FORWARD = {1: functional.conv1d, 2: functional.conv2d, 3: functional.conv3d}
 _TRANSPOSED = {1: functional.conv_transpose1d, 2: functional.conv_transpose2d, 3: functional.conv_transpose3d}
@@ -44,18 +47,28 @@ class Convolution(nn.Module):
         self.bias = _initial((out_channels,), like=shape) if bias else None
 
     def forward(
-        self,
-        x: Float[Tensor, "batch channel *grid"],
-        residual: Float[Tensor, "batch out *grid"] | None = None,
+        self, *parts: Float[Tensor, "batch _channel *grid"], residual: Float[Tensor, "batch out *grid"] | None = None
     ) -> Float[Tensor, "batch out *new_grid"]:
-        """Convolve `x`, and add `residual` if there is one."""
+        """Convolve the concatenated channels of `parts`, and add `residual` if there is one."""
+        weight, bias = self.weight, self.bias
+        fast = self.stride == 1 and (self.kernel == 3 or not self.activate)
+        if fast and cpu_convolution.suits(parts, weight, bias, residual):
+            from litepde.models.cpu_convolution.operation import convolve
+
+            return convolve(
+                parts, weight, bias, residual, periodic=self.periodic, activate=self.activate, plain=self._plain
+            )
+        y = self._plain(parts, weight, bias)
+        return y if residual is None else y + residual
+
+    def _plain(self, parts: Sequence[Tensor], weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        x = join(parts)
         if self.activate:
             x = functional.gelu(x)
         if self.kernel > 1:
             x = _wrap(x, self.periodic)
         padding = [0 if wraps else self.kernel // 2 for wraps in self.periodic]
-        y = _FORWARD[len(self.periodic)](x, self.weight, self.bias, self.stride, padding)
-        return y if residual is None else y + residual
+        return _FORWARD[len(self.periodic)](x, weight, bias, self.stride, padding)
 
 
 class Upsampling(nn.Module):
@@ -76,6 +89,11 @@ class Upsampling(nn.Module):
         padding = [3 if wraps else 1 for wraps in self.periodic]
         y = _TRANSPOSED[len(grid)](_wrap(x, self.periodic), self.weight, self.bias, 2, padding)
         return y[:, :, *[slice(length) for length in grid]]
+
+
+def join(parts: Sequence[Float[Tensor, "batch _channel *grid"]]) -> Float[Tensor, "batch channel *grid"]:
+    """Concatenate channels, without copying a single part."""
+    return parts[0] if len(parts) == 1 else torch.cat(list(parts), dim=1)
 
 
 def _initial(shape: tuple[int, ...], *, like: tuple[int, ...]) -> nn.Parameter:

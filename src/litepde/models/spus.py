@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn import functional
 
 from litepde.errors import DataError, OptionError, choices
-from litepde.models.convolution import Convolution, Upsampling
+from litepde.models import cpu_convolution
+from litepde.models.convolution import Convolution, Upsampling, join
 
 SIZES = {
     "9m": ((16, 32, 64, 256), 2),
@@ -56,9 +56,7 @@ class SPUS(nn.Module):
         if size not in SIZES:
             raise OptionError(f"SPUS has no size {size!r}. {choices(str(size), SIZES)}")
         if min(fields, out_fields) < 1:
-            raise OptionError(
-                f"SPUS needs fields and out_fields of 1 or more, not {fields} and {out_fields}."
-            )
+            raise OptionError(f"SPUS needs fields and out_fields of 1 or more, not {fields} and {out_fields}.")
         if dimensions not in (1, 2, 3):
             raise OptionError(f"SPUS works on grids of 1, 2 or 3 dimensions, not {dimensions!r}.")
         self.fields, self.out_fields, self.dimensions = fields, out_fields, dimensions
@@ -77,9 +75,7 @@ class SPUS(nn.Module):
                 self.encoder.append(Block(width, level_width, wraps, batch_norm=batch_norm))
                 skips.append(width := level_width)
 
-        self.bottleneck = nn.Sequential(
-            *[Block(width, width, wraps, batch_norm=batch_norm) for _ in range(2)]
-        )
+        self.bottleneck = nn.Sequential(*[Block(width, width, wraps, batch_norm=batch_norm) for _ in range(2)])
 
         self.decoder = nn.ModuleList()
         for level in reversed(range(len(widths))):
@@ -103,10 +99,7 @@ class SPUS(nn.Module):
             skips.append(x := layer(x))
         x = self.bottleneck(x)
         for layer in self.decoder:
-            if isinstance(layer, Upsampling):
-                x = layer(x, skips[-1].shape[2:])
-            else:
-                x = layer(torch.cat([x, skips.pop()], dim=1))
+            x = layer(x, skips[-1].shape[2:]) if isinstance(layer, Upsampling) else layer(x, skips.pop())
         return self.head(x).contiguous()
 
 
@@ -123,8 +116,13 @@ class Block(nn.Module):
         same = width == new_width
         self.shortcut = nn.Identity() if same else Convolution(width, new_width, periodic, kernel=1)
 
-    def forward(self, x: Float[Tensor, "batch width *grid"]) -> Float[Tensor, "batch new_width *grid"]:
-        return self.second(self.second_norm(self.first(self.first_norm(x))), self.shortcut(x))
+    def forward(self, *parts: Float[Tensor, "batch _width *grid"]) -> Float[Tensor, "batch new_width *grid"]:
+        """Take the concatenated channels of `parts`."""
+        # The CPU kernels read parts where they lie. For anything else they are joined here, just once.
+        if isinstance(self.first_norm, BatchNorm) or not cpu_convolution.suits(parts, self.first.weight, None, None):
+            parts = (join(parts),)
+        hidden = self.first(*map(self.first_norm, parts))
+        return self.second(self.second_norm(hidden), residual=self.shortcut(*parts))
 
 
 class BatchNorm(nn.BatchNorm1d):
