@@ -177,9 +177,7 @@ def keep_freed_memory():
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"default: all of {', '.join(CASES)}")
     parser.add_argument("--untuned", action="store_true", help="both as they come: float32, whole batches")
     parser.add_argument("--seconds", type=float, default=3.0, help="the least time for each race")

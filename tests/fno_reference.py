@@ -34,9 +34,7 @@ def spectral_convolution(values, weight, *, half, padding, trained_grid):
         modes = weight.shape[axis]
         stored = list(range(modes)) if axis == half else list(range(-(modes // 2), (modes + 1) // 2))
         planes = [
-            weight.select(axis, stored.index(k))
-            if k in stored and k in allowed
-            else 0 * weight.select(axis, 0)
+            weight.select(axis, stored.index(k)) if k in stored and k in allowed else 0 * weight.select(axis, 0)
             for k in present
         ]
         weight = torch.stack(planes, dim=axis)
@@ -45,9 +43,7 @@ def spectral_convolution(values, weight, *, half, padding, trained_grid):
     return result[(slice(None), *(slice(size) for size in grid))]
 
 
-def reference(
-    network, values, *, window=None, layout="exact", padding=0.0, coordinates=True, trained_grid=None
-):
+def reference(network, values, *, window=None, layout="exact", padding=0.0, coordinates=True, trained_grid=None):
     """Apply a float64 network's parameters, and nothing else of it. With `window` it is a space-time one."""
     weights = dict(network.named_parameters())
     channel_axis = 1 if window is None else 2

@@ -78,9 +78,7 @@ class LiteFNO(FourierNetwork):
         _check_shape(self, values, leading=("batch",))
         return super().forward(values.movedim(1, -1)).movedim(-1, 1).contiguous()
 
-    def transduce(
-        self, window: int = 3, *, method: Layout = "exact", time_modes: int | None = None
-    ) -> "SpaceTimeFNO":
+    def transduce(self, window: int = 3, *, method: Layout = "exact", time_modes: int | None = None) -> "SpaceTimeFNO":
         """Return a space-time network that starts from copies of these weights.
 
         Args:
@@ -163,9 +161,7 @@ class SpaceTimeFNO(FourierNetwork):
             time = Axis(time_modes, half=True, trained_size=window)
             last = last._replace(modes=2 * last.modes, half=False)
         else:
-            raise OptionError(
-                f"There is no space-time layout {layout!r}. {choices(str(layout), get_args(Layout))}"
-            )
+            raise OptionError(f"There is no space-time layout {layout!r}. {choices(str(layout), get_args(Layout))}")
         super().__init__(
             in_channels,
             out_channels,
@@ -177,9 +173,7 @@ class SpaceTimeFNO(FourierNetwork):
         )
         self.window = window
 
-    def forward(
-        self, values: Float[Tensor, "batch time channel *grid"]
-    ) -> Float[Tensor, "batch time out *grid"]:
+    def forward(self, values: Float[Tensor, "batch time channel *grid"]) -> Float[Tensor, "batch time out *grid"]:
         _check_shape(self, values, leading=("batch", "time"))
         if values.shape[1] % self.window:
             raise DataError(
@@ -203,9 +197,7 @@ def _spatial_axes(
         require_counts(modes=count, trained_grid=1 if size is None else size)
         if not 0 <= share < math.inf:
             raise OptionError(f"padding is a share of the axis, 0 or more, such as 0.125, not {share!r}.")
-        axes.append(
-            Axis(int(count), index == len(modes) - 1, float(share), None if size is None else int(size))
-        )
+        axes.append(Axis(int(count), index == len(modes) - 1, float(share), None if size is None else int(size)))
     return tuple(axes)
 
 
@@ -218,11 +210,7 @@ def _per_axis(name: str, given: Value | Sequence[Value], count: int) -> tuple[Va
 
 def _check_shape(network: FourierNetwork, values: Tensor, *, leading: tuple[str, ...]) -> None:
     channels = network.stem.in_features - len(network.axes)
-    if (
-        values.ndim != len(network.axes) + 2
-        or values.shape[len(leading)] != channels
-        or 0 in values.shape[1:]
-    ):
+    if values.ndim != len(network.axes) + 2 or values.shape[len(leading)] != channels or 0 in values.shape[1:]:
         grid = ("x", "y", "z")[: len(network.axes) + 1 - len(leading)]
         raise DataError(
             f"This network takes ({', '.join(leading)}, {channels} channels, {', '.join(grid)}), "

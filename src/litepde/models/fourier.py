@@ -8,9 +8,9 @@ a complex one. They hold the same information: the Fourier coefficient is ((1-i)
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from jaxtyping import Float
@@ -68,57 +68,30 @@ def bases_for(axes: tuple[Axis, ...], grid: Sequence[int], like: Tensor) -> tupl
     return _cached_bases(axes, sizes, like.dtype, like.device)
 
 
-def analyse(
-    values: Float[Tensor, "point channel"], bases: Sequence[Basis]
-) -> Float[Tensor, "mode 2*channel"]:
+def analyse(values: Float[Tensor, "point channel"], bases: Sequence[Basis]) -> Float[Tensor, "mode 2*channel"]:
     """Transform (batch, *grid, channel) to (batch, *wavenumbers, 2, channel), both flattened to matrices."""
-    return _transform(values, bases, False)
-
-
-def synthesise(
-    values: Float[Tensor, "mode 2*channel"], bases: Sequence[Basis]
-) -> Float[Tensor, "point channel"]:
-    """Transform back what `analyse` returns, and keep the real part."""
-    return _transform(values, bases, True)
-
-
-def _transform(values: Tensor, bases: Sequence[Basis], back: bool) -> Tensor:
-    if not cpu.suits(values):
-        return _products(values, bases, back, _left_multiply)
-    if values.requires_grad:
-        return _Fused.apply(values, bases, back)
-    return _products(values, bases, back, cpu.loops("spectral").left_multiply)
-
-
-def _products(values: Tensor, bases: Sequence[Basis], back: bool, multiply: Callable[..., Tensor]) -> Tensor:
-    """Multiply each axis by its matrix. The last axis shrinks most, so it is analysed first."""
-    channels = trailing = values.shape[1] // 2 if back else values.shape[1]
-    steps = []
+    channels = columns = values.shape[1]
     for basis in reversed(bases):
-        steps.append((basis.synthesis if back else basis.analysis, trailing))
-        trailing *= basis.analysis.shape[0]
-    for matrix, trailing in reversed(steps) if back else steps:
-        values = multiply(matrix, values.reshape(-1, matrix.shape[1], trailing))
+        values = _left_multiply(basis.analysis, values, columns)
+        columns *= basis.analysis.shape[0]
+    return values.view(-1, 2 * channels)
+
+
+def synthesise(values: Float[Tensor, "mode 2*channel"], bases: Sequence[Basis]) -> Float[Tensor, "point channel"]:
+    """Transform back what `analyse` returns, and keep the real part."""
+    channels = values.shape[1] // 2
+    columns = channels * math.prod([basis.synthesis.shape[1] for basis in bases])
+    for basis in bases:
+        columns //= basis.synthesis.shape[1]
+        values = _left_multiply(basis.synthesis, values, columns)
     # Autograd copies a whole gradient to undo an in-place change to a view, so this must not count as one.
-    return torch.ops.aten._unsafe_view.default(values, (-1, channels if back else 2 * channels))
+    return torch.ops.aten._unsafe_view.default(values, (-1, channels))
 
 
-def _left_multiply(matrix: Tensor, stack: Tensor) -> Tensor:
+def _left_multiply(matrix: Tensor, values: Tensor, columns: int) -> Tensor:
     # torch.matmul would transpose and copy the stack to make one product of it.
+    stack = values.reshape(-1, matrix.shape[1], columns)
     return torch.bmm(matrix.expand(stack.shape[0], -1, -1), stack)
-
-
-class _Fused(torch.autograd.Function):
-    """A transform in the CPU loops. Each direction is the other's transpose, and so gives its gradient."""
-
-    @staticmethod
-    def forward(ctx: Any, values: Tensor, bases: Sequence[Basis], back: bool) -> Tensor:
-        ctx.bases, ctx.back = bases, back
-        return _products(values, bases, back, cpu.loops("spectral").left_multiply)
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        return _transform(gradients[0], ctx.bases, not ctx.back), None, None
 
 
 @lru_cache(maxsize=32)

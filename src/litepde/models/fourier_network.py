@@ -10,9 +10,9 @@ from torch import Tensor, nn
 
 from litepde.errors import OptionError
 from litepde.models.cpu import is_eager
-from litepde.models.fourier import Axis, Basis, analyse, bases_for, synthesise
+from litepde.models.fourier import Axis, bases_for
 from litepde.models.pointwise import pointwise
-from litepde.models.spectral import DenseWeights, FactoredWeights, Mixer
+from litepde.models.spectral import Convolution, DenseWeights, FactoredWeights
 
 # A CPU works through a batch in pieces with about this many numbers per activation, which stay in cache.
 _PIECE_SIZE = 2**19
@@ -29,20 +29,16 @@ class FourierLayer(nn.Module):
         self.widen = nn.Linear(width // 2, width)
         self.gate = nn.Parameter(torch.ones(width))
 
-    def forward(
-        self, values: Float[Tensor, "point channel"], mixer: Mixer, bases: Sequence[Basis]
-    ) -> Float[Tensor, "point channel"]:
+    def forward(self, values: Float[Tensor, "point channel"], convolve: Convolution) -> Float[Tensor, "point channel"]:
         skip, narrow, widen = self.skip, self.narrow, self.widen
-        coefficients = mixer(analyse(values, bases))
         if self.last:
-            # With no GELU between them, narrowing can go first, where it meets far fewer numbers.
-            coefficients = coefficients.view(-1, narrow.in_features) @ narrow.weight.to(values.dtype).T
-            coefficients = coefficients.view(-1, 2 * narrow.out_features)
+            # With no GELU in between, the narrowing joins the weights before it, which halves their work.
+            spectral = convolve(values, narrow.weight)
             weights = [narrow.weight @ skip.weight, widen.weight]
             biases = [narrow.weight @ skip.bias + narrow.bias, widen.bias]
         else:
+            spectral = convolve(values, None)
             weights, biases = [skip.weight, narrow.weight, widen.weight], [skip.bias, narrow.bias, widen.bias]
-        spectral = synthesise(coefficients, bases)
         return pointwise(values, weights, biases, start=spectral, gate=self.gate, activate_last=not self.last)
 
 
@@ -92,8 +88,8 @@ class FourierNetwork(nn.Module):
         with torch.autocast(device, enabled=False) if autocast else nullcontext():
             values = self._with_coordinates(values.to(dtype))
             bases = bases_for(self.axes, values.shape[1:-1], values)
-            mixers = self.spectral.mixers(bases)
-            return torch.cat([self._run(piece, mixers, bases) for piece in self._pieces(values)])
+            convolutions = self.spectral.convolutions(bases)
+            return torch.cat([self._run(piece, convolutions) for piece in self._pieces(values)])
 
     def _with_coordinates(self, values: Tensor) -> Tensor:
         channels = [values]
@@ -110,10 +106,10 @@ class FourierNetwork(nn.Module):
             return [values]
         return values.split(max(1, _PIECE_SIZE // (values.shape[1:-1].numel() * self.lift.out_features)))
 
-    def _run(self, values: Tensor, mixers: Sequence[Mixer], bases: Sequence[Basis]) -> Tensor:
+    def _run(self, values: Tensor, convolutions: Sequence[Convolution]) -> Tensor:
         hidden = _mlp(self.stem, self.lift, values.reshape(-1, values.shape[-1]))
-        for layer, mixer in zip(self.layers, mixers, strict=True):
-            hidden = layer(hidden, mixer, bases)
+        for layer, convolve in zip(self.layers, convolutions, strict=True):
+            hidden = layer(hidden, convolve)
         hidden = _mlp(self.project, self.head, hidden)
         return hidden.view(*values.shape[:-1], self.head.out_features)
 

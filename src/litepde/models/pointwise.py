@@ -63,9 +63,7 @@ class _Fused(torch.autograd.Function):
         values, start, *others = tensors
         if start is not None:
             ctx.mark_dirty(start)
-        result, totals = cpu.loops("pointwise").forward(
-            *_group(tensors), activate_last=activate_last, keep=True
-        )
+        result, totals = cpu.loops("pointwise").forward(*_group(tensors), activate_last=activate_last, keep=True)
         ctx.activate_last, ctx.count = activate_last, len(tensors)
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(values, None, *others, *totals)

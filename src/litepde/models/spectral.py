@@ -14,10 +14,10 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from litepde.models import cpu
-from litepde.models.fourier import Basis
+from litepde.models.fourier import Basis, analyse, synthesise
 
-Mixer = Callable[[Float[Tensor, "mode 2*channel"]], Float[Tensor, "mode 2*channel"]]
-"""One layer's weights, ready to act on what `fourier.analyse` returns."""
+Convolution = Callable[[Float[Tensor, "point channel"], Tensor | None], Float[Tensor, "point out"]]
+"""One layer's spectral convolution on one grid, followed by an (out, channel) matrix if one is given."""
 
 
 class FactoredWeights(nn.Module):
@@ -33,11 +33,11 @@ class FactoredWeights(nn.Module):
         self.outputs = _random_complex(layers, width, rank, size=rank**-0.5)
         self.axes = nn.ParameterList(_random_complex(layers, count, rank, size=1.0) for count in modes)
 
-    def mixers(self, bases: Sequence[Basis]) -> list[Mixer]:
-        """Return each layer's weights, laid out for one grid and number type."""
+    def convolutions(self, bases: Sequence[Basis]) -> list[Convolution]:
+        """Return each layer's convolution, with the weights laid out for one grid and number type."""
         dtype = bases[0].analysis.dtype
         down = _real_matrices(self.inputs).to(dtype)
-        up = _real_matrices(conjugate(self.outputs)).to(dtype).mT
+        up = _real_matrices(conjugate(self.outputs)).to(dtype).mT.contiguous()
         *hartley, last = (
             (basis.placement @ factor.flatten(2).to(basis.placement.dtype)).unflatten(2, (2, -1))
             for basis, factor in zip(bases, self.axes, strict=True)
@@ -46,7 +46,7 @@ class FactoredWeights(nn.Module):
         factors = [torch.stack([f + f.flip(1), _times_i(f - f.flip(1))], dim=1) / 2 for f in hartley]
         factors.append(_multiply(last, self.scale.unsqueeze(1)).unsqueeze(1))
         layers = zip(down.unbind(), up.unbind(), *[factor.unbind() for factor in factors], strict=True)
-        return [partial(_mix_factored, *layer[:2], layer[2:]) for layer in layers]
+        return [partial(_convolve_factored, bases, layer) for layer in layers]
 
 
 class DenseWeights(nn.Module):
@@ -58,11 +58,11 @@ class DenseWeights(nn.Module):
             _random_complex(*modes, width, width, size=0.5 * width**-0.5) for _ in range(layers)
         )
 
-    def mixers(self, bases: Sequence[Basis]) -> list[Mixer]:
-        """Return each layer's weights, laid out for one grid and number type."""
+    def convolutions(self, bases: Sequence[Basis]) -> list[Convolution]:
+        """Return each layer's convolution, with the weights laid out for one grid and number type."""
         resolved = tuple(basis.stored for basis in bases)
         dtype = bases[0].analysis.dtype
-        return [partial(_mix_dense, bases, weight[resolved].to(dtype)) for weight in self.layers]
+        return [partial(_convolve_dense, bases, weight[resolved].to(dtype)) for weight in self.layers]
 
 
 def conjugate(values: Float[Tensor, "*shape 2 column"]) -> Float[Tensor, "*shape 2 column"]:
@@ -71,59 +71,55 @@ def conjugate(values: Float[Tensor, "*shape 2 column"]) -> Float[Tensor, "*shape
     return torch.stack([real, -imaginary], dim=-2)
 
 
-def scale_axis(
-    values: Float[Tensor, "mode 2*rank"], factors: Float[Tensor, "term wavenumber 2 rank"], step: int
-) -> Float[Tensor, "mode 2*rank"]:
-    """Return factors[0](k) · values(k), plus factors[1](k) · values(-k) if there is a second term.
-
-    Neighbouring wavenumbers k of the axis lie `step` rows apart.
-    """
+def _convolve_factored(
+    bases: Sequence[Basis], weights: Sequence[Tensor], values: Tensor, then: Tensor | None
+) -> Tensor:
+    down, up, *factors = weights
+    up = _followed_by(up, then)
     if not cpu.suits(values):
-        return _plain_scale(step, values, factors)[0]
-    values, factors = values.contiguous(), factors.contiguous()
+        return _plain_factored(bases, values, down, up, *factors)[0]
+    tensors = [tensor.contiguous() for tensor in (values, down, up, *factors)]
     if torch.is_grad_enabled():
-        return _FusedScale.apply(step, values, factors)
-    return cpu.loops("spectral").scale_forward(values, factors, step)
+        return _FusedFactored.apply(bases, *tensors)
+    return cpu.loops("spectral").forward(bases, *tensors)[0]
 
 
-def _plain_scale(step: int, values: Tensor, factors: Tensor) -> tuple[Tensor]:
-    terms, count, _, rank = factors.shape
-    values, factors = values.view(-1, count, step, 2, rank), factors.unsqueeze(2)
-    result = _multiply(values, factors[0])
-    if terms == 2:
-        result = result + _multiply(values.flip(1), factors[1])
-    return (result.view(-1, 2 * rank),)
+def _plain_factored(
+    bases: Sequence[Basis], values: Tensor, down: Tensor, up: Tensor, *factors: Tensor
+) -> tuple[Tensor]:
+    """Each axis has factors (term, wavenumber, 2, rank). A second term multiplies the opposite wavenumber."""
+    shape = (-1, *[factor.shape[1] for factor in factors], 2, up.shape[0] // 2)
+    ranked = (analyse(values, bases) @ down).view(shape)
+    for axis, factor in enumerate(factors, start=1):
+        same, *opposite = factor.view(*factor.shape[:2], *[1] * (len(factors) - axis), *shape[-2:])
+        scaled = _multiply(ranked, same)
+        ranked = scaled + _multiply(ranked.flip(axis), opposite[0]) if opposite else scaled
+    return (synthesise(ranked.view(-1, up.shape[0]).to(up.dtype) @ up, bases),)
 
 
-class _FusedScale(torch.autograd.Function):
+class _FusedFactored(torch.autograd.Function):
+    """`_plain_factored` in the CPU loops."""
+
     @staticmethod
-    def forward(ctx: Any, step: int, values: Tensor, factors: Tensor) -> Tensor:
-        ctx.step = step
-        ctx.save_for_backward(values, factors)
-        return cpu.loops("spectral").scale_forward(values, factors, step)
+    def forward(ctx: Any, bases: Sequence[Basis], *tensors: Tensor) -> Tensor:
+        result, *kept = cpu.loops("spectral").forward(bases, *tensors)
+        ctx.bases = bases
+        ctx.save_for_backward(*kept, *tensors)
+        return result
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        coefficients, ranked, values, *weights = ctx.saved_tensors
         if torch.is_grad_enabled():
-            plain = partial(_plain_scale, ctx.step)
-            return None, *cpu.pull_back(plain, ctx.saved_tensors, ctx.needs_input_grad[1:], gradients)
-        return None, *cpu.loops("spectral").scale_backward(
-            gradients[0].contiguous(), *ctx.saved_tensors, ctx.step
-        )
+            plain = partial(_plain_factored, ctx.bases)
+            return None, *cpu.pull_back(plain, [values, *weights], ctx.needs_input_grad[1:], gradients)
+        gradient = gradients[0].contiguous()
+        return None, *cpu.loops("spectral").backward(ctx.bases, gradient, coefficients, ranked, *weights)
 
 
-def _mix_factored(down: Tensor, up: Tensor, factors: Sequence[Tensor], coefficients: Tensor) -> Tensor:
-    # Factors stay in float32 under autocast: these tensors are small, and rounding would compound.
-    values, step = (coefficients @ down).to(factors[0].dtype), 1
-    for factor in reversed(factors):
-        values = scale_axis(values, factor, step)
-        step *= factor.shape[1]
-    return values.to(up.dtype) @ up
-
-
-def _mix_dense(bases: Sequence[Basis], weight: Tensor, coefficients: Tensor) -> Tensor:
+def _convolve_dense(bases: Sequence[Basis], weight: Tensor, values: Tensor, then: Tensor | None) -> Tensor:
     *modes, width, _, _ = weight.shape
-    values = coefficients.view(-1, *[basis.placement.shape[0] for basis in bases], 2, width)
+    values = analyse(values, bases).view(-1, *[basis.placement.shape[0] for basis in bases], 2, width)
     for axis in range(1, len(bases)):
         values = _hartley_to_fourier(values, axis, sign=-1)
     values = values[(slice(None), *[basis.rows for basis in bases])]
@@ -138,7 +134,13 @@ def _mix_dense(bases: Sequence[Basis], weight: Tensor, coefficients: Tensor) -> 
         values = (values.movedim(axis, -1) @ placement.T).movedim(-1, axis)
     for axis in range(1, len(bases)):
         values = _hartley_to_fourier(values, axis, sign=1)
-    return values.reshape(-1, 2 * width)
+    return synthesise(_followed_by(values.reshape(-1, 2 * width), then), bases)
+
+
+def _followed_by(rows: Float[Tensor, "row 2*channel"], matrix: Tensor | None) -> Float[Tensor, "row 2*out"]:
+    if matrix is None:
+        return rows
+    return (rows.reshape(-1, matrix.shape[1]) @ matrix.to(rows.dtype).T).view(-1, 2 * matrix.shape[0])
 
 
 def _hartley_to_fourier(values: Tensor, axis: int, *, sign: int) -> Tensor:

@@ -15,15 +15,15 @@ from litepde.models.cpu.product import (
     dense,
     inlined,
     numbers,
-    part,
     product,
     row_of,
+    tile_of,
     transposed,
 )
 from litepde.models.cpu.threads import argument, number, own_row, run, share, threads_for
 
 # Points that go through all the layers together.
-_TILE = 96
+_TILE = 144
 
 
 def forward(
@@ -68,22 +68,22 @@ def _forward(call: int) -> None:
     first, last = share(values.rows)
     for row in range(first, last, _TILE):
         rows = min(_TILE, last - row)
-        hidden, address = _tile(values, row, rows), weight_space
+        hidden, address = tile_of(values, row, rows), weight_space
         for layer in range(layers):
             bias, kept = argument(call, 6 + 3 * layer), argument(call, 7 + 3 * layer)
             is_last = layer == layers - 1
             if is_last and not activate_last:
                 kept = result
-            total = _tile(kept, row, rows) if kept.address else dense(total_space, rows, bias.columns)
+            total = tile_of(kept, row, rows) if kept.address else dense(total_space, rows, bias.columns)
             weight = dense(address, hidden.columns, bias.columns)
             address += weight.rows * weight.row_step
-            addend = _tile(start, row, rows).address if layer == 0 else absent()
-            upcoming = _tile(result, row, rows) if is_last else _tile(values, row + rows, rows)
+            addend = tile_of(start, row, rows).address if layer == 0 else absent()
+            upcoming = tile_of(result, row, rows) if is_last else tile_of(values, row + rows, rows)
             product(total, hidden, weight, addend, bias.address, upcoming.address, scratch)
             if is_last and gate.address:
-                _add_products(total, _tile(values, row, rows), _repeated(gate.address, rows, gate.columns))
+                _add_products(total, tile_of(values, row, rows), _repeated(gate.address, rows, gate.columns))
             if activate_last or not is_last:
-                hidden = _tile(result, row, rows) if is_last else dense(hidden_space, rows, bias.columns)
+                hidden = tile_of(result, row, rows) if is_last else dense(hidden_space, rows, bias.columns)
                 activate(hidden, total)
 
 
@@ -128,14 +128,12 @@ def _backward(call: int) -> None:
     first, last = share(values.rows)
     for row in range(first, last, _TILE):
         rows = min(_TILE, last - row)
-        for_total = _tile(gradient, row, rows)
+        for_total = tile_of(gradient, row, rows)
         if last_total.address:
             below = dense(for_total_space + layers % 2 * tile_size, rows, gradient.columns)
-            pull_back(
-                below, dense(hidden_space, rows, gradient.columns), for_total, _tile(last_total, row, rows)
-            )
+            pull_back(below, dense(hidden_space, rows, gradient.columns), for_total, tile_of(last_total, row, rows))
             for_total = below
-        inputs, for_inputs = _tile(values, row, rows), _tile(for_values, row, rows)
+        inputs, for_inputs = tile_of(values, row, rows), tile_of(for_values, row, rows)
         if gate.address:
             _add_products(_repeated(own_row(sums), rows, gate.columns), for_total, inputs)
             if for_inputs.address:
@@ -147,17 +145,17 @@ def _backward(call: int) -> None:
             address -= weight.rows * (weight.columns + 1) * FLOAT
             for_weight = dense(address, weight.rows, weight.columns)
             _add_rows(address + weight.rows * weight.row_step, for_total)
-            hidden, below = inputs, _tile(for_start, row, rows)
+            hidden, below = inputs, tile_of(for_start, row, rows)
             if layer > 0:
                 hidden = dense(hidden_space, rows, weight.columns)
                 for_hidden = dense(for_hidden_space, rows, weight.columns)
                 if layer > 1 or not below.address:
                     below = dense(for_total_space + layer % 2 * tile_size, rows, weight.columns)
-                total = _tile(argument(call, 6 + 2 * layer), row, rows)
+                total = tile_of(argument(call, 6 + 2 * layer), row, rows)
                 product(for_hidden, for_total, weight, absent(), absent(), total.address, scratch)
                 pull_back(below, hidden, for_hidden, total)
             elif for_inputs.address:
-                upcoming = _tile(last_total, row + rows, rows).address
+                upcoming = tile_of(last_total, row + rows, rows).address
                 product(
                     for_inputs,
                     for_total,
@@ -167,23 +165,16 @@ def _backward(call: int) -> None:
                     upcoming,
                     scratch,
                 )
-            upcoming = _tile(
+            upcoming = tile_of(
                 values if layer == 0 else gradient if layer == 1 else for_values, row + rows, rows
             ).address
-            product(
-                for_weight, transposed(for_total), hidden, for_weight.address, absent(), upcoming, scratch
-            )
+            product(for_weight, transposed(for_total), hidden, for_weight.address, absent(), upcoming, scratch)
             for_total = below
 
 
 def _scratch(like: Tensor, threads: int, size: int) -> Tensor:
     # Whole cache lines keep every thread's part aligned.
     return like.new_empty(threads, PRODUCT_SCRATCH + size + -size % 16)
-
-
-@inlined
-def _tile(matrix: Matrix, row: int, rows: int) -> Matrix:
-    return part(matrix, row, rows, 0, matrix.columns)
 
 
 @inlined

@@ -49,6 +49,12 @@ def part(matrix: Matrix, row: int, rows: int, column: int, columns: int) -> Matr
 
 
 @inlined
+def tile_of(matrix: Matrix, row: int, rows: int) -> Matrix:
+    """Return some whole rows."""
+    return part(matrix, row, rows, 0, matrix.columns)
+
+
+@inlined
 def transposed(matrix: Matrix) -> Matrix:
     """Return the transpose, without copying."""
     return Matrix(matrix.address, matrix.columns, matrix.rows, matrix.column_step, matrix.row_step)
@@ -83,9 +89,7 @@ def pointer(_: Any, address: Any) -> Any:
 
 
 @compiled
-def product(
-    result: Matrix, left: Matrix, right: Matrix, addend: int, bias: int, upcoming: int, scratch: int
-) -> None:
+def product(result: Matrix, left: Matrix, right: Matrix, addend: int, bias: int, upcoming: int, scratch: int) -> None:
     """Set result = left @ right + addend + bias.
 
     Args:
@@ -134,9 +138,7 @@ def _gather(panel: int, source: Matrix) -> None:
         else:
             for column in range(_BLOCK_COLUMNS):
                 present = column < source.columns
-                numbers(target, _BLOCK_COLUMNS)[column] = (
-                    numbers(address, source.columns)[column] if present else 0
-                )
+                numbers(target, _BLOCK_COLUMNS)[column] = numbers(address, source.columns)[column] if present else 0
 
 
 @inlined
@@ -186,13 +188,9 @@ def _block(_: Any, target: Any, source: Any, panel: Any, addend: Any, bias: Any)
     return types.void(target, source, types.int64, types.int64, types.int64), generate
 
 
-def _write_block(
-    builder: Any, rows: int, target: Any, source: Any, panel: Any, addend: Any, bias: Any
-) -> None:
+def _write_block(builder: Any, rows: int, target: Any, source: Any, panel: Any, addend: Any, bias: Any) -> None:
     def at(address: Any, index: Any, step: Any) -> Any:
-        return builder.add(
-            address, builder.mul(cgutils.intp_t(index) if isinstance(index, int) else index, step)
-        )
+        return builder.add(address, builder.mul(cgutils.intp_t(index) if isinstance(index, int) else index, step))
 
     def add(row: int, terms: list[Any]) -> None:
         for total, term in zip(sums[row], terms, strict=True):
@@ -204,9 +202,7 @@ def _write_block(
         _prefetch(builder, at(target.address, row, target.row_step))
         _prefetch(
             builder,
-            at(
-                builder.select(cgutils.is_null(builder, addend), target.address, addend), row, target.row_step
-            ),
+            at(builder.select(cgutils.is_null(builder, addend), target.address, addend), row, target.row_step),
         )
     with cgutils.for_range(builder, source.columns) as loop:
         right = _load_row(builder, at(panel, loop.index, cgutils.intp_t(_BLOCK_COLUMNS * FLOAT)))
@@ -214,18 +210,14 @@ def _write_block(
             address = at(at(source.address, row, source.row_step), loop.index, source.column_step)
             number = builder.load(builder.inttoptr(address, ir.FloatType().as_pointer()))
             left = builder.insert_element(zero, number, cgutils.int32_t(0))
-            left = builder.shuffle_vector(
-                left, zero, ir.Constant(ir.VectorType(cgutils.int32_t, _LANES), None)
-            )
+            left = builder.shuffle_vector(left, zero, ir.Constant(ir.VectorType(cgutils.int32_t, _LANES), None))
             add(row, [builder.fmul(left, vector, flags=["contract"]) for vector in right])
     for address, step in ((addend, target.row_step), (bias, cgutils.intp_t(0))):
         with builder.if_then(cgutils.is_not_null(builder, address)):
             for row in range(rows):
                 add(row, _load_row(builder, at(address, row, step)))
     for row in range(rows):
-        _store_row(
-            builder, at(target.address, row, target.row_step), [builder.load(total) for total in sums[row]]
-        )
+        _store_row(builder, at(target.address, row, target.row_step), [builder.load(total) for total in sums[row]])
 
 
 def _vectors(builder: Any, address: Any) -> list[Any]:

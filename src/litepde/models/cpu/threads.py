@@ -1,4 +1,4 @@
-"""Run compiled loops on torch's own OpenMP threads. Numba's would compete with those, which spin when idle."""
+"""Run compiled loops on torch's own OpenMP threads. Numba's would compete with those for the cores."""
 
 import ctypes
 from array import array
@@ -21,10 +21,11 @@ _WORK_PER_THREAD = 2**17
 _runtime = ctypes.CDLL(torch._C.__file__)
 _runtime.GOMP_parallel.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint]
 _runtime.GOMP_parallel.restype = None
-for _name in ("omp_get_thread_num", "omp_get_num_threads"):
+for _name in ("omp_get_thread_num", "omp_get_num_threads", "GOMP_barrier"):
     binding.add_symbol(f"litepde_{_name}", ctypes.cast(_runtime[_name], ctypes.c_void_p).value)
 _thread_number: Any = types.ExternalFunction("litepde_omp_get_thread_num", types.intc())
 _thread_count: Any = types.ExternalFunction("litepde_omp_get_num_threads", types.intc())
+wait_for_all: Any = types.ExternalFunction("litepde_GOMP_barrier", types.void())
 
 
 def threads_for(multiply_adds: int) -> int:
