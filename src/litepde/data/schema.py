@@ -31,6 +31,8 @@ class Axis(Record):
     even: bool = True
     latitude: bool = False
     """Coordinates are degrees north, so cells shrink towards the poles."""
+    named: bool = True
+    """False when the name is ours, so that the axis matches those of other data by position."""
 
     @property
     def size(self) -> int:
@@ -86,6 +88,8 @@ class Clock(Record):
     """The CF calendar of dated data."""
     months: int | None = None
     """The step in calendar months, when it is a whole number of them."""
+    stride: int = 1
+    """How many stored frames make one step, after `frames` has skipped some."""
 
 
 class Schema(Record):
@@ -107,6 +111,10 @@ class Schema(Record):
     """The static field that is non-zero where cells are left out, if the user named one."""
     named: bool = True
     """False when the fields came as a bare array, so that their names are ours and match by position."""
+    stored_axes: tuple[str, ...] = ()
+    """The `--axes` line of the data as it was stored, by which files laid out like it are read."""
+    stored_names: dict[str, str] = {}
+    """What the data called the fields that the user named."""
 
     @property
     def steady(self) -> bool:

@@ -1,0 +1,52 @@
+"""MATLAB's `.mat`. Up to version 7 SciPy reads it whole; version 7.3 is HDF5 with every axis reversed."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from litepde.data.formats.handles import Handle
+from litepde.data.formats.loose import flatten, gather
+from litepde.data.stored import Contents, Stored
+
+
+def read(path: Path) -> list[Contents]:
+    with path.open("rb") as file:
+        hdf5 = file.read(10) == b"MATLAB 7.3"
+    return gather(str(path), _read_hdf5(path) if hdf5 else _read_classic(path.absolute()))
+
+
+def _read_classic(path: Path) -> dict[str, Stored]:
+    from scipy.io import loadmat, whosmat
+
+    def plain(value: Any) -> Any:
+        if not isinstance(value, np.ndarray):
+            return None
+        if value.dtype.names and value.size == 1:
+            return {name: plain(value[name].item()) for name in value.dtype.names}
+        return [plain(cell) for cell in value.flat] if value.dtype == object else value
+
+    def load() -> dict[str, np.ndarray]:
+        return flatten({name: plain(value) for name, value in loadmat(path, appendmat=False).items()})
+
+    resident = sum(8 * int(np.prod(shape)) for _, shape, _ in whosmat(path, appendmat=False))
+    return Handle(load, resident=resident).all_stored()
+
+
+def _read_hdf5(path: Path) -> dict[str, Stored]:
+    from litepde.data.formats.hdf5 import open_file, stored_arrays
+
+    with open_file(path) as file:
+        arrays = stored_arrays(path, file)
+    return {
+        name: _as_in_matlab(array)
+        for name, array in arrays.items()
+        if not name.startswith("#") and not array.attributes.get("MATLAB_empty")
+    }
+
+
+def _as_in_matlab(array: Stored) -> Stored:
+    if array.attributes.get("MATLAB_class") == "char":
+        return Stored.of(np.array("".join(map(chr, array.values().ravel()))))
+    return replace(array, shape=array.shape[::-1], read=lambda key: np.transpose(array.read(key[::-1])))
