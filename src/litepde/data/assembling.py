@@ -77,7 +77,11 @@ def assemble(
 ) -> tuple[Dataset, Stated]:
     """Return one file's trajectories, unchecked, with no time step and no boundaries yet."""
     layout = lay_out(contents, choice, axes, expected)
-    casting = cast(contents, layout, choice, strict=expected is None or expected.strict)
+    casting = cast(
+        contents,
+        layout,
+        choice,
+    )
     variables = {role: tuple(channel.variable for channel in casting.channels[role]) for role in ROLES}
     if not variables["fields"] and not (expected and choice.steady):
         raise DataError(

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from jaxtyping import Float, Inexact
@@ -121,12 +121,22 @@ class Dataset:
         first, *others = dict.fromkeys(trajectory.source.name for trajectory in self)
         return f"{first} and {len(others)} more" if others else first
 
+    def to_xarray(self) -> Any:
+        """Read everything into an `xarray.Dataset`, with a variable for each field."""
+        from litepde.data.labelling import whole_dataset
+
+        return whole_dataset(self)
+
     def to_numpy(self) -> Inexact[np.ndarray, "trajectory time field *grid"]:
         """Read all frames, in physical units. Masked cells are NaN, and complex fields are complex."""
+        return to_outer(self.to_channels(), self.schema.fields, axis=2)
+
+    def to_channels(self) -> Float[np.ndarray, "trajectory time channel *grid"]:
+        """Read all frames as real channels."""
         if len(set(self.lengths)) > 1:
             raise DataError(
                 f"The trajectories of {self.name} have {min(self.lengths)} to {max(self.lengths)} frames, so "
                 f"they make no one array. Take one at a time, as in data[0], or pass "
                 f"frames=':{min(self.lengths)}'."
             )
-        return to_outer(np.stack([trajectory.frames() for trajectory in self]), self.schema.fields, axis=2)
+        return np.stack([trajectory.frames() for trajectory in self])

@@ -26,8 +26,6 @@ class Expectation:
     """How many fields a bare array must hold."""
     timeless: bool
     """A single frame with no axis for time is enough."""
-    strict: bool = False
-    """The user named variables, which the data must then have."""
 
 
 @dataclass(frozen=True)
@@ -210,6 +208,9 @@ def _inferred(contents: Contents, name: str, evidence: Evidence, expected: Expec
             "need a time axis and 1 to 3 grid axes, as in (trajectory, time, field, x, y). Name the axes with "
             "--axes, or choose another variable with --fields."
         )
+    found = [
+        r for r in found if readings.fields_in(r, main.shape) <= readings.MOST_FIELDS or r[0] == "trajectory"
+    ] or found
     pairs = "" if evidence.steady or evidence.time or expected else _steady_hint(contents, name)
     raise DataError(f"Cannot tell which axis is which for {where}." + _suggestions(contents, name, found) + pairs)
 

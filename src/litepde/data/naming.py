@@ -19,7 +19,7 @@ _ROLES: dict[str, Role] = {word: role for role, words in _SPELLINGS.items() for 
 _SYNONYMS = {"latitude": "lat", "longitude": "lon", "long": "lon", "xx": "x", "yy": "y", "zz": "z"}
 _DECORATION = re.compile(
     r"^(grid|coords?|num|n)[_\- ]|[_\- ]?(coordinates?|coords?|grid|vec|values|vals|edges|cent(er|re)s)$"
-    r"|[_\- ](id|index|idx|dim)$"
+    r"|[_\- ](id|index|idx|dim|axis)$"
 )
 _BOOKKEEPING = re.compile(
     r"(n|d|n_|num_?)[xyz]|nt|(n|n_|num_?)(dims?|points|cells|modes|save\w*)|.*(seed|version|timestamp)"

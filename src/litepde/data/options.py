@@ -1,5 +1,6 @@
 """The options that say what data is, checked and put in one form."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -26,6 +27,8 @@ class Choice:
     mask: str | None = None
     supplied: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """Values that come with the call and not from the data, by role and then by name."""
+    optional: frozenset[str] = frozenset()
+    """Names that a model wants and the user did not type. If the data lacks one, the caller says so."""
 
     @property
     def steady(self) -> bool:
@@ -91,9 +94,14 @@ def parse_renames(rename: Names | Mapping[str, str] | None) -> dict[str, str]:
     return {old.strip(): new.strip() for old, _, new in pairs}
 
 
+def identifier(name: str) -> str:
+    """Return the name as every format accepts it."""
+    return re.sub(r"\W", "_", name)
+
+
 def find(name: str, known: Sequence[str]) -> str | None:
-    """Return the known name that is `name`, or else the only one that differs from it in letter case."""
+    """Return the known name that is `name`, or else the only one that differs from it in case or punctuation."""
     if name in known:
         return name
-    close = {other for other in known if other.casefold() == name.casefold()}
+    close = {other for other in known if identifier(other).casefold() == identifier(name).casefold()}
     return close.pop() if len(close) == 1 else None

@@ -30,14 +30,14 @@ class Casting:
     notes: list[str]
 
 
-def cast(contents: Contents, layout: Layout, choice: Choice, *, strict: bool) -> Casting:
-    """Give each array its role. Unless `strict`, names that the file lacks are for the caller to miss."""
-    every = _channels(layout)
+def cast(contents: Contents, layout: Layout, choice: Choice) -> Casting:
+    """Give each channel the role that the options name, or else the one that its axes suggest."""
+    every = channels_of(layout)
     unlabelled = not any(dim in layout.coordinates for dim in layout.dims("field"))
     casting = Casting({role: [] for role in ROLES}, {}, not (contents.bare and unlabelled), [])
     own = [channel for channel in every if channel.array == layout.main]
     asked = choice.fields or ()
-    if asked and strict and unlabelled and not any(_select(name, every) for name in asked):
+    if set(asked) - choice.optional and unlabelled and not any(_select(name, every) for name in asked):
         if len(asked) == len(own) and (contents.bare or len(own) > 1):
             casting.stored_names = {name: c.variable.name for name, c in zip(asked, own, strict=True)}
             renamed = [replace(c, variable=_with(c, name=name)) for name, c in zip(asked, own, strict=True)]
@@ -47,18 +47,18 @@ def cast(contents: Contents, layout: Layout, choice: Choice, *, strict: bool) ->
                 f"--fields gives {len(asked)} names, but {contents.name} has {len(own)} field(s) when read as "
                 f"{', '.join(layout.line)}. Give one name for each, or correct the axes with --axes."
             )
-    taken, lacking = _take_named(contents, layout, choice, every, casting, strict)
+    taken, lacking = _take_named(contents, layout, choice, every, casting)
     left_out = dict(layout.left_out)
     for channel in every:
         if channel in taken or choice.is_supplied(channel.variable.name):
             continue
         role = _usual_role(channel, layout, choice)
-        wanted = role == "parameters" and not _has(layout, channel, "trajectory")
+        wanted = role == "parameters" and (choice.optional or not _has(layout, channel, "trajectory"))
         if role in ROLES and (getattr(choice, role) is None or wanted or (role == "fields" and lacking)):
             casting.channels[role].append(channel)
         elif role:
             left_out[channel.variable.name] = "not asked for" if role in ROLES else role
-    for reason in dict.fromkeys(left_out.values()) if strict else ():
+    for reason in dict.fromkeys(left_out.values()):
         names = [name for name in left_out if left_out[name] == reason]
         casting.notes.append(f"Left out {', '.join(names)}: {reason}.")
     for role, channels in casting.channels.items():
@@ -76,7 +76,8 @@ def _has(layout: Layout, channel: Channel, role: str) -> bool:
     return any(role == "time" or layout.sizes[dim] > 1 for dim in dims)
 
 
-def _channels(layout: Layout) -> list[Channel]:
+def channels_of(layout: Layout) -> list[Channel]:
+    """Return a named channel for each component of each array, before complex ones are split."""
     channels = []
     for name, array in layout.arrays.items():
         parts = {d: n for d, n in zip(array.dims or (), array.shape, strict=True) if layout.role(d) == "field"}
@@ -113,7 +114,7 @@ def _select(name: str, every: list[Channel]) -> list[Channel]:
 
 
 def _take_named(
-    contents: Contents, layout: Layout, choice: Choice, every: list[Channel], casting: Casting, strict: bool
+    contents: Contents, layout: Layout, choice: Choice, every: list[Channel], casting: Casting
 ) -> tuple[set[Channel], bool]:
     """Cast the channels that options name. Return them, and whether any field that was named is missing."""
     options = {"targets" if choice.steady else "fields": choice.fields, "inputs": choice.inputs}
@@ -125,7 +126,7 @@ def _take_named(
             if choice.is_supplied(name):
                 continue
             selected = _select(name, every)
-            if not selected and strict:
+            if not selected and name not in choice.optional:
                 if reason := layout.left_out.get(name):
                     raise DataError(f"--{option} names {name}, which in {contents.name} cannot be used: {reason}.")
                 known = dict.fromkeys(channel.variable.name for channel in every)
