@@ -6,7 +6,7 @@ import torch
 from plain_unet import PlainUNet, plain_copy
 
 from litepde.errors import DataError, OptionError
-from litepde.models.spus import SPUS
+from litepde.models.spus import SPUS, Block
 
 
 @functools.cache
@@ -157,7 +157,16 @@ def test_export_handles_any_batch_on_an_odd_grid():
 @pytest.mark.slow
 def test_full_graph_compilation_matches_eager():
     network = small((True, False))
-    assert_same_training(torch.compile(network, fullgraph=True), network, noise(2, 15, 17), 1e-4)
+    # Generating C++ for the whole network takes minutes, so that is left to the next test.
+    compiled = torch.compile(network, fullgraph=True, backend="aot_eager")
+    assert_same_training(compiled, network, noise(2, 31, 17), 1e-4)
+
+
+@pytest.mark.slow
+def test_a_block_compiles_to_machine_code():
+    torch.manual_seed(0)
+    block = Block(32, 16, (True, False), batch_norm=False)
+    assert_same_training(torch.compile(block, fullgraph=True), block, torch.randn(2, 32, 31, 17), 1e-4)
 
 
 @pytest.mark.parametrize(

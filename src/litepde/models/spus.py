@@ -27,6 +27,10 @@ class SPUS(nn.Module):
     is padded or refused. Shifts by 8 cells along a periodic axis commute with the network if 8 divides
     that axis's length.
 
+    In 2D and float32 on the CPU, large layers run in kernels that are compiled on first use (a few seconds,
+    once per installation). Other devices, other precisions, `torch.compile` and export get torch's own
+    operations.
+
     Args:
         fields: Input channels.
         size: "9m", "36m" or "76m", the number of parameters in 2D.
@@ -108,6 +112,7 @@ class Block(nn.Module):
 
     def __init__(self, width: int, new_width: int, periodic: tuple[bool, ...], *, batch_norm: bool) -> None:
         super().__init__()
+        self.normalises = batch_norm
         self.first_norm = BatchNorm(width) if batch_norm else nn.Identity()
         # A normalisation would subtract this bias again, leaving it without a gradient.
         self.first = Convolution(width, new_width, periodic, activate=True, bias=not batch_norm)
@@ -119,7 +124,7 @@ class Block(nn.Module):
     def forward(self, *parts: Float[Tensor, "batch _width *grid"]) -> Float[Tensor, "batch new_width *grid"]:
         """Take the concatenated channels of `parts`."""
         # The CPU kernels read parts where they lie. For anything else they are joined here, just once.
-        if isinstance(self.first_norm, BatchNorm) or not cpu_convolution.suits(parts, self.first.weight, None, None):
+        if len(parts) > 1 and (self.normalises or not cpu_convolution.suits(parts, self.first.weight, None, None)):
             parts = (join(parts),)
         hidden = self.first(*map(self.first_norm, parts))
         return self.second(self.second_norm(hidden), residual=self.shortcut(*parts))

@@ -5,7 +5,6 @@ matrix products and `kernels` the loops. `threads` runs those and `winograd` pla
 joins them, and `pointwise`, to autograd. This module says when they apply, without importing Numba.
 """
 
-import math
 from collections.abc import Sequence
 
 import torch
@@ -16,42 +15,37 @@ MINIMUM_WORK = 2**22
 """Multiply-adds below which a layer gains too little to be worth a kernel call, or compiling one."""
 
 
-def can_read(x: Tensor, *others: Tensor | None) -> bool:
-    """Return whether `x` is a 2D grid, and all are float32 in main memory with nothing tracing them."""
-    return (
-        not torch.compiler.is_compiling()
-        and x.is_cpu
-        and x.ndim == 4
-        and not torch.is_autocast_enabled("cpu")
-        and not torch._C._is_tracing()
-        and not torch._C._are_functorch_transforms_active()
-        and all(_is_ordinary(tensor) for tensor in (x, *others) if tensor is not None)
-    )
+def is_eager(x: Tensor) -> bool:
+    """Return whether `x` is being computed with on the CPU, rather than elsewhere or to record a graph."""
+    return not torch.compiler.is_compiling() and x.is_cpu and not torch._C._is_tracing()
 
 
 def suits(parts: Sequence[Tensor], weight: Tensor, bias: Tensor | None, residual: Tensor | None) -> bool:
     """Return whether the kernels can do this convolution of stride 1, and gain by it.
 
-    They check no address, so a wrong shape is left to torch, which reports it.
+    They read memory directly and check no address. So anything but plain float32 tensors is left to torch,
+    and so is a wrong shape, which torch reports.
     """
-    if len(parts) > 2 or not can_read(*parts, weight, bias, residual):
+    if parts[0].ndim != 4 or not is_eager(parts[0]):
         return False
-    (batch, _, *grid), (channels, *filters) = parts[0].shape, weight.shape
-    widths = [part.shape[1] for part in parts]
+    batch, _, height, width = parts[0].shape
+    if batch * height * width * weight.numel() < MINIMUM_WORK or torch.is_autocast_enabled("cpu"):
+        return False
+    (out_channels, *filters), channels = weight.shape, [part.shape[1] for part in parts]
     return (
-        batch * math.prod(grid) * weight.numel() >= MINIMUM_WORK
-        and filters in ([sum(widths), 3, 3], [sum(widths), 1, 1])
-        and all(width % 16 == 0 for width in widths)
-        and parts[-1].shape == (batch, widths[-1], *grid)
-        and (bias is None or bias.shape == (channels,))
-        and (residual is None or residual.shape == (batch, channels, *grid))
+        len(parts) <= 2
+        and filters in ([sum(channels), 3, 3], [sum(channels), 1, 1])
+        and channels[0] % 16 == channels[-1] % 16 == 0
+        and parts[-1].shape == (batch, channels[-1], height, width)
+        and (bias is None or bias.shape == (out_channels,))
+        and (residual is None or residual.shape == (batch, out_channels, height, width))
+        and forward_ad._current_level < 0
+        and not torch._C._are_functorch_transforms_active()
+        and all(map(_is_ordinary, (*parts, weight, bias, residual)))
     )
 
 
-def _is_ordinary(tensor: Tensor) -> bool:
-    return (
-        type(tensor) in (Tensor, nn.Parameter)
-        and tensor.is_cpu
-        and tensor.dtype == torch.float32
-        and forward_ad.unpack_dual(tensor).tangent is None
+def _is_ordinary(tensor: Tensor | None) -> bool:
+    return tensor is None or (
+        type(tensor) in (Tensor, nn.Parameter) and tensor.is_cpu and tensor.dtype == torch.float32
     )

@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from llvmlite.binding import get_host_cpu_features
+import torch
 
 from litepde.models.cpu_convolution.lanes import LANES, Address, inlined, load, load_repeated, repeat, store
 
 # Eight independent sums keep a processor's multipliers busy. A row is one register with AVX-512; with AVX2
 # it is two of only sixteen.
-_ROWS = 8 if get_host_cpu_features().get("avx512f") else 6
+_ROWS = 8 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 6
 
 
 class Layout(NamedTuple):
