@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from litepde import models as models
     from litepde.data.dataset import Dataset as Dataset
     from litepde.data.opening import open_dataset as open_dataset
+    from litepde.data.windows import Windows as Windows
     from litepde.errors import LitePDEError as LitePDEError
     from litepde.evaluation.functions import evaluate as evaluate
     from litepde.evaluation.scores import Scores as Scores
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from litepde.problems.simulation import simulate as simulate
     from litepde.surrogate.surrogate import Surrogate as Surrogate
     from litepde.surrogate.surrogate import load as load
-    from litepde.training.windows import Windows as Windows
 
 __version__ = "0.1.0"
 
@@ -29,7 +29,7 @@ _HOMES = {
     "Plan": "plan",
     "Scores": "evaluation.scores",
     "Surrogate": "surrogate.surrogate",
-    "Windows": "training.windows",
+    "Windows": "data.windows",
     "evaluate": "evaluation.functions",
     "fit": "fitting",
     "load": "surrogate.surrogate",

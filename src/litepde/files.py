@@ -1,6 +1,8 @@
 """Writing files so that a crash or a full disk never leaves one half written."""
 
+import json
 import os
+import re
 from collections.abc import Generator
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,3 +38,9 @@ def atomic(path: Path) -> Generator[Path]:
             f"Could not write {path}: {error.strerror or error}. Check the path, its permissions and the "
             "free space on the disk."
         ) from error
+
+
+def to_json(value: object, *, indent: int | None = None) -> str:
+    """Return strict JSON. Infinity has no name there, and is written 1e999, which parsers read as infinity."""
+    text = json.dumps(value, indent=indent)
+    return re.sub(r'("(?:[^"\\]|\\.)*")|Infinity', lambda match: match[1] or "1e999", text)

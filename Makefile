@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo lint test test-full
+
+install: .venv/.installed
+
+.venv/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+.venv/.developing: .venv/.installed
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,peers]"
+	touch $@
+
+demo: .venv/.installed
+	$(BIN)/litepde demo --overwrite
+
+lint: .venv/.developing
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pyright
+	$(BIN)/lint-imports
+
+test: .venv/.developing
+	$(BIN)/pytest --numprocesses auto -m "not slow"
+
+test-full: .venv/.developing
+	$(BIN)/pytest --numprocesses auto -m slow

@@ -1,0 +1,3 @@
+from litepde.cli import main
+
+main()

@@ -1,0 +1,177 @@
+"""Choosing a `Plan`: from the data alone, or by fitting a written one to the request."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any, TypeVar, cast
+
+import torch
+
+from litepde.data.schema import Record
+from litepde.errors import OptionError
+from litepde.models.precision import has_fast_bf16
+from litepde.plan import Custom, Fourier, Length, Model, Network, Plan, Stage, Transduction, UNet, validated
+from litepde.planning import sizing
+from litepde.planning.evidence import position_matters
+from litepde.planning.request import Request, given
+from litepde.training.state import Run
+from litepde.training.validation import Task
+
+T = TypeVar("T", bound=Record)
+
+WINDOW = 3
+UNROLL = 4
+BF16_ACTIVATIONS = 2**18
+"""In a smaller layer the casts cost more than bf16 saves."""
+
+
+def _with(record: T, **changes: Any) -> T:
+    return validated(type(record), dict(record) | changes, "In the plan with these options")
+
+
+def _named_network(request: Request, fourier: Fourier) -> Network:
+    name = request.name
+    if request.factory is not None:
+        return Custom(name=getattr(request.factory, "__name__", type(request.factory).__name__))
+    if name.startswith("spus"):
+        return UNet(size=cast(Any, name.removeprefix("spus-")), follow_boundaries=fourier.follow_boundaries)
+    space_time = (fourier.space_time or "exact") if name.startswith("fno-st") else None
+    return _with(fourier, space_time=space_time, dense=name == "fno-st-full")
+
+
+def _model(request: Request, base: Model | None, work: sizing.Workload, length: Length) -> Model:
+    written = request.written and request.written.model
+    model = written or Model(network=sizing.choose_fourier(work, length))
+    network = model.network
+    if base:
+        alike = network = base.network
+        if request.name != "auto":
+            alike = _named_network(request, network if isinstance(network, Fourier) else Fourier())
+        spared = {"name", "follow_boundaries", "batch_norm"}
+        if alike.model_dump(exclude=spared) != network.model_dump(exclude=spared):
+            raise OptionError(f"--from fixes the network, and it is not {request.name}. Leave --model out.")
+        history = base.history if request.name == "litefno" else request.history or base.history
+        return _with(model, network=network, history=history, predict=base.predict, position=base.position)
+    if request.name != "auto":
+        fourier = network
+        if not isinstance(fourier, Fourier):
+            follows = not isinstance(network, UNet) or network.follow_boundaries
+            fourier = _with(sizing.choose_fourier(work, length), follow_boundaries=follows)
+        named = _named_network(request, fourier)
+        network = _with(network, size=named.size) if isinstance(named, UNet) and isinstance(network, UNet) else named
+    if request.recipe and isinstance(network, Fourier) and len(network.modes) != len(work.grid):
+        network = _with(network, modes=(network.modes[0],) * (len(work.grid) - 1) + network.modes[-1:])
+    history = request.history or model.history
+    if isinstance(network, Fourier) and network.space_time and history == 1 and not request.history:
+        history = WINDOW
+    return _with(model, network=network, history=history)
+
+
+def _default_stages(model: Model, tasks: Sequence[Task], batch: int, *, fine_tuning: bool) -> list[Stage]:
+    """Return a one-step stage, and an unrolled one that teaches the model to live with its own errors."""
+    rate = 2e-3 if isinstance(model.network, Custom) else 5e-4
+    if isinstance(model.network, Fourier):
+        rate = 0.4 / max(32, model.network.width)
+    first = Stage(
+        share=0.75,
+        batch=batch,
+        learning_rate=rate / 3 if fine_tuning else rate,
+        warmup=0.04,
+        weight_decay=0.01,
+        clip=1.0,
+        cold_starts="anywhere" if any(task.split.by_time for task in tasks) else "first",
+    )
+    unroll = min(UNROLL, *(max(task.split.train.lengths) - 1 for task in tasks))
+    if unroll < 2:
+        return [_with(first, share=1.0)]
+    return [first, _with(first, share=0.25, unroll=unroll, learning_rate=first.learning_rate / 8)]
+
+
+def _transducing(request: Request, model: Model, stages: list[Stage]) -> tuple[Model, list[Stage]]:
+    """Add, keep or drop the transduction, as the named model needs."""
+    spatial = [stage for stage in stages if not stage.transduce]
+    has_one = len(spatial) < len(stages)
+    able = isinstance(model.network, Fourier) and not model.network.space_time
+    if request.name != "litefno" and not (request.name == "auto" and has_one and able):
+        return model, spatial
+    if not has_one:
+        first = stages[0]
+        after = _with(first, share=first.share / 3, transduce=Transduction(), learning_rate=first.learning_rate / 3)
+        stages = [_with(first, share=first.share * 2 / 3), after, *stages[1:]]
+    if request.history:
+        stages = [
+            _with(stage, transduce=_with(stage.transduce, window=request.history)) if stage.transduce else stage
+            for stage in stages
+        ]
+        model = _with(model, history=1)
+    return model, stages
+
+
+def choose_plan(
+    request: Request, tasks: Sequence[Task], base: Model | None, device: torch.device, processes: int
+) -> Plan:
+    """Return the whole plan. What the options say overrides a recipe or plan file; the rest is chosen here."""
+    trains = [task.split.train for task in tasks]
+    steady = any(train.schema.steady for train in trains)
+    work = sizing.Workload(
+        grid=max((tuple(a.size - a.repeats_end for a in train.schema.axes) for train in trains), key=prod),
+        windows=sum(max(1, length - 1) for train in trains for length in train.lengths),
+        device=device.type if device.type in sizing.OPERATIONS_PER_SECOND else "cuda",
+        processes=processes,
+    )
+    written = request.written
+    length = request.length or (written.length if written else Length())
+    model = _model(request, base, work, length)
+    if written:
+        stages = list(written.stages)
+    else:
+        position = any(position_matters(task.split.train, task.statistics) for task in tasks)
+        model = _with(model, position=position or model.position)
+        stages = _default_stages(model, tasks, sizing.choose_batch(work), fine_tuning=base is not None)
+    model, transducing = _transducing(request, model, stages)
+    if steady:
+        if request.name == "litefno" or (isinstance(model.network, Fourier) and model.network.space_time):
+            raise OptionError("A steady problem has no time for a space-time network. Use --model fno-s.")
+        model, transducing = _with(model, predict="state", history=1), [s for s in stages if not s.transduce]
+    if length.epochs and not request.length:  # A stage that is dropped takes its epochs with it.
+        kept = sum(stage.share for stage in transducing) / sum(stage.share for stage in stages)
+        length = Length(epochs=max(1, round(length.epochs * kept)))
+
+    batch = stages[0].batch
+    length = length or sizing.choose_length(work, model, batch)
+    values = dict(written) if written else {}
+    if not written or "validation" not in written.model_fields_set:
+        lengths = [n for task in tasks for n in task.split.valid.lengths]
+        values["validation"] = sizing.choose_validation(work.steps(length, model, batch), stages[0], lengths)
+    width = model.network.width if isinstance(model.network, Fourier) else 256
+    large = not isinstance(model.network, Custom) and width * work.cells * batch >= BF16_ACTIVATIONS
+    if not written and large and has_fast_bf16(device):
+        values["precision"] = "bfloat16"
+    values |= given(length=length, data=request.reduction, model=model, stages=transducing, seed=request.first_seed)
+    return validated(Plan, values, "In the plan with these options")
+
+
+def describe_plan(run: Run) -> str:
+    plan, model = run.plan, run.plan.model
+    weights = sum(parameter.numel() for parameter in run.steppers[0].parameters())
+    match network := model.network:
+        case Fourier():
+            rank = "dense" if network.dense else f"rank {network.rank}"
+            kind = "FNO-ST" if network.space_time else "FNO-S"
+            name = f"{kind}, width {network.width}, {rank}, {network.layers} layers, modes {network.modes}"
+        case UNet():
+            name = f"SPUS-{network.size.upper()}"
+        case Custom():
+            name = network.name
+    stages = [
+        (f"transduced to {stage.transduce.window} frames" if stage.transduce else "one step at a time")
+        if stage.unroll == 1
+        else f"unrolled over {stage.unroll} steps"
+        for stage in plan.stages
+    ]
+    history = f" from {model.history} frames" if model.history > 1 else ""
+    resumed = f" Resuming from step {run.progress.steps}." if run.progress.steps else ""
+    return (
+        f"Model: {name}; {weights:,} weights; predicts the {model.predict}{history}.\n"
+        f"Training for {plan.length} in {plan.precision}, batch {plan.stages[0].batch}: "
+        f"{', then '.join(stages)}.{resumed}"
+    )

@@ -1,0 +1,85 @@
+"""From what the user pointed at to the `Task` that training takes: read, split, reduce, check, measure."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+from litepde import display
+from litepde.data.blocks import fingerprint, hold, size_in_bytes
+from litepde.data.describing import describe
+from litepde.data.matching import open_like
+from litepde.data.opening import open_dataset
+from litepde.data.splits import Split, marks, split
+from litepde.data.statistics import measure
+from litepde.errors import DataError
+from litepde.evaluation.scoring import scored_fields
+from litepde.plan import Plan
+from litepde.planning.reduction import reduced
+from litepde.planning.request import Request
+from litepde.training.validation import Task
+
+
+class Origin(NamedTuple):
+    """One dataset as the user gave it."""
+
+    data: Any
+    valid: Any = None
+    test: Any = None
+    name: str | None = None
+
+
+def named_origins(datasets: Sequence[Any] | Mapping[str, Any]) -> list[Origin]:
+    if isinstance(datasets, Mapping):
+        return [Origin(data, name=str(name)) for name, data in datasets.items()]
+    names = [PurePath(data).name if isinstance(data, str | os.PathLike) else "data" for data in datasets]
+    return [
+        Origin(data, name=name if names.count(name) == 1 else f"{name} {number + 1}")
+        for number, (name, data) in enumerate(zip(names, datasets, strict=True))
+    ]
+
+
+def _in_memory(parts: Split, room: int) -> Split:
+    """Hold the parts that fit, those that are read most often first."""
+    held = {}
+    for name, part in (("train", parts.train), ("valid", parts.valid), ("test", parts.test)):
+        if (room := room - size_in_bytes(part)) >= 0:
+            held[name] = hold(part)
+    return replace(parts, **held)
+
+
+def _task(origin: Origin, request: Request, saved: Plan | None, room: int) -> Task:
+    data = open_dataset(origin.data, **request.reading)
+    display.say(describe(data), quiet=request.quiet)
+    frames = request.reading.get("frames")
+    valid, test = (None if part is None else open_like(data.schema, part, frames=frames) for part in origin[1:3])
+    if valid and valid.schema.grid != data.schema.grid:
+        raise DataError(
+            f"--valid has the grid {valid.schema.grid}, and the training data {data.schema.grid}. Validate on the "
+            "same grid; another resolution can go to --test."
+        )
+    reduction, seed = (saved.data, saved.seed) if saved else (request.reduction, request.first_seed)
+    parts = reduced(split(data, valid=valid, test=test), reduction, seed)
+    grid = parts.train.schema.grid
+    coarser = f"; trained on {'×'.join(map(str, grid))} cells" if grid != data.schema.grid else ""
+    display.say(f"Split: {parts}{coarser}.", quiet=request.quiet)
+
+    record, parts = parts.record(), _in_memory(parts, room)
+    prints = "".join(fingerprint(part) for part in (parts.train, parts.valid, parts.test))
+    statistics = measure(parts.train)
+    scored_fields(data.schema, statistics.scales)
+    name = origin.name or PurePath(data.trajectories[0].source.name).name
+    return Task(name, parts, statistics, prints, tuple(marks(parts.train)), record)
+
+
+def prepare(origins: Sequence[Origin], request: Request, saved: Plan | None) -> list[Task]:
+    """Return a task for each dataset. `saved` is the plan of a run that is being resumed."""
+    tasks = [_task(origin, request, saved, request.room // len(origins)) for origin in origins]
+    dimensions = {task.name: len(task.split.train.schema.axes) for task in tasks}
+    if request.bases:
+        dimensions["the base model"] = len(request.bases[0].axes)
+    if len(set(dimensions.values())) > 1:
+        found = ", ".join(f"{name} is {count}D" for name, count in dimensions.items())
+        raise DataError(f"One network cannot serve grids of different dimensions: {found}. Fit them separately.")
+    return tasks

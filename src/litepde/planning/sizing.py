@@ -1,0 +1,95 @@
+"""Sizing a network, a batch and a run from the data and the length.
+
+Costs are counted, never timed, so the same request always gives the same plan.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod, sqrt
+
+from litepde.plan import Fourier, Length, Model, Stage, UNet, Validation
+
+OPERATIONS_PER_SECOND = {"cpu": 5e10, "mps": 5e11, "cuda": 5e12}
+"""What training roughly reaches on two cores, or on one accelerator."""
+STEP_OVERHEAD = 3e-3
+"""Seconds that a step takes however small it is."""
+USUAL_SECONDS = 120
+LADDER = ((16, 3), (24, 3), (32, 3), (32, 4), (48, 4), (64, 4), (64, 6), (96, 6), (128, 6), (128, 8))
+"""Widths and depths, from the cheapest."""
+UNET_PRODUCTS = {"9m": 2.2e5, "36m": 8.7e5, "76m": 1.9e6}
+"""Multiply-adds per cell of a 2D grid."""
+VALIDATION_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class Workload:
+    grid: tuple[int, ...]
+    windows: int
+    device: str
+    processes: int
+
+    @property
+    def devices(self) -> int:
+        """Processes on a CPU share its cores, so they count as one."""
+        return 1 if self.device == "cpu" else self.processes
+
+    @property
+    def cells(self) -> int:
+        return prod(self.grid)
+
+    def step_seconds(self, model: Model, batch: int) -> float:
+        match network := model.network:
+            case Fourier():
+                width, rank = network.width, network.width if network.dense else network.rank
+                layer = 2 * width**2 + 2 * width * rank + 4 * rank * network.modes[-1] + 40 * width
+                products = (network.layers * layer + 4 * width**2) * (model.history if network.space_time else 1)
+            case UNet():
+                products = UNET_PRODUCTS[network.size] * (4, 1, 0.8)[len(self.grid) - 1] / 2
+            case _:
+                products = 3e4
+        return STEP_OVERHEAD + 6 * products * self.cells * batch / OPERATIONS_PER_SECOND[self.device] / self.devices
+
+    def steps(self, length: Length, model: Model, batch: int) -> int:
+        """Return about how many steps a run of this length takes."""
+        if length.budget:
+            return max(1, round(length.budget / self.step_seconds(model, batch)))
+        return length.steps or (length.epochs or 1) * -(-self.windows // batch)
+
+
+def choose_batch(work: Workload) -> int:
+    """Small batches give more steps for the same arithmetic, until a step's overhead dominates."""
+    cells = 2**11 if work.device == "cpu" else 2**17
+    each = max(2, min(64, round(cells / work.cells)))
+    return min(max(each * work.devices, work.processes), work.windows)
+
+
+def choose_fourier(work: Workload, length: Length) -> Fourier:
+    """Return the largest network whose step is short enough.
+
+    A longer run is spent half on more steps and half on larger ones: 15 ms each for a minute's run.
+    """
+    seconds = length.budget or max(USUAL_SECONDS, 0.02 * (length.steps or 0))
+    allowed, batch = 0.015 * sqrt(seconds / 60), choose_batch(work)
+    most = (64, 16, 8)[len(work.grid) - 1]
+    halves = [min(size // 2 + 1, most) for size in work.grid]
+    modes = (*(min(2 * half, size) for half, size in zip(halves[:-1], work.grid, strict=False)), halves[-1])
+    networks = [Fourier(width=width, rank=min(width, 64), layers=layers, modes=modes) for width, layers in LADDER]
+    affordable = [n for n in networks if work.step_seconds(Model(network=n), batch) <= allowed]
+    return affordable[-1] if affordable else networks[0]
+
+
+def choose_length(work: Workload, model: Model, batch: int) -> Length:
+    """Return 200 passes over the data, kept between some seconds' and some minutes' worth of steps."""
+    seconds = work.step_seconds(model, batch)
+    steps = min(max(200 * work.windows / batch, 15 / seconds), 300 / seconds)
+    return Length(steps=max(300, int(float(f"{steps:.2g}"))))
+
+
+def choose_validation(steps: int, stage: Stage, lengths: Sequence[int]) -> Validation:
+    """Validate often enough to catch overfitting, on as many rollouts as a small share of the time buys."""
+    count = min(16, max(1, steps // 50))
+    frames = 3 * VALIDATION_SHARE * steps * stage.batch / count  # A forward pass is a third of a training one.
+    longest = max(1, max(lengths) - 1)
+    horizon = min(longest, max(32, round(frames / 4)))
+    rollouts = max(4 if longest > 1 else 32, round(frames / horizon))
+    return Validation(count=count, rollouts=rollouts, horizon=horizon)

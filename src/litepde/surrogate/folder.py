@@ -1,0 +1,203 @@
+"""A model's folder: safetensors and plain text, and all that prediction needs."""
+
+import hashlib
+import json
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import Field
+from safetensors.torch import load, save
+
+from litepde.data.schema import Record
+from litepde.data.statistics import Scale, Statistics
+from litepde.errors import LitePDEError, ModelError, OutputError
+from litepde.evaluation.scores import Scores
+from litepde.files import atomic, to_json
+from litepde.plan import Count, Plan
+from litepde.stepping.blueprint import Blueprint
+from litepde.stepping.building import Factory, build, restore, snapshot, weights_of
+from litepde.stepping.stepper import Stepper
+from litepde.training.state import CHECKPOINT, group, grouped
+
+FORMAT = 1
+BOARD = "tensorboard"
+METADATA, WEIGHTS, PLAN, SPLIT, LOG, SCORES = FILES = (
+    "model.json",
+    "weights.safetensors",
+    "plan.toml",
+    "split.json",
+    "log.jsonl",
+    "scores.json",
+)
+
+
+@dataclass
+class Member:
+    """The network as fitted to one dataset. Only a pretrained model has several."""
+
+    name: str
+    stepper: Stepper
+    statistics: Statistics
+    horizon: int | None
+    fingerprint: str
+    marks: tuple[str, ...]
+    """Hashes by which the training trajectories are recognised."""
+    split: dict[str, Any] = field(default_factory=dict)
+    scores: Scores | None = None
+
+
+@dataclass
+class Contents:
+    members: list[Member]
+    plan: Plan
+    log: list[dict[str, Any]]
+
+
+class _SavedMember(Record):
+    name: str
+    blueprint: Blueprint
+    statistics: dict[str, Scale]
+    horizon: Count | None
+    fingerprint: str
+    marks: tuple[str, ...]
+
+
+class _Metadata(Record):
+    format: int
+    weights_sha256: str
+    plan: Plan
+    """As it was run. plan.toml is the copy that users may edit."""
+    members: tuple[_SavedMember, ...] = Field(min_length=1)
+
+
+def check_folder(path: str | os.PathLike[str], *, replace: bool) -> Path:
+    """Return the path of a model folder about to be written, refusing to replace anything unasked."""
+    folder = Path(path).expanduser()
+    if folder.exists() and not folder.is_dir():
+        raise OutputError(f"{folder} is a file, and a model is a folder. Choose another name.")
+    names = {entry.name for entry in folder.glob("*") if not entry.name.startswith(".")}
+    if names - {*FILES, BOARD} and not names & {WEIGHTS, CHECKPOINT}:
+        raise OutputError(f"{folder} exists already, with files that are no model's. Choose another name.")
+    if names and not replace:
+        carry_on = "--resume to carry on with its unfinished run, or " if CHECKPOINT in names else ""
+        raise OutputError(f"{folder} exists already. Choose another name, or pass {carry_on}--overwrite to replace it.")
+    return folder
+
+
+def _write(folder: Path, contents: dict[str, bytes]) -> None:
+    """Write all files before renaming any, the first one last, so that a full disk changes nothing."""
+    with ExitStack() as stack:
+        for name, content in contents.items():
+            stack.enter_context(atomic(folder / name)).write_bytes(content)
+
+
+def _log(log: Sequence[dict[str, Any]]) -> bytes:
+    return "".join(f"{to_json(entry)}\n" for entry in log).encode()
+
+
+def _per_member(values: Sequence[Any]) -> bytes:
+    return to_json(values[0] if len(values) == 1 else values).encode()
+
+
+def _scores(members: Sequence[Member]) -> bytes:
+    return _per_member([member.scores and member.scores.to_dict() for member in members])
+
+
+def write_log(folder: Path, log: Sequence[dict[str, Any]]) -> None:
+    _write(folder, {LOG: _log(log)})
+
+
+def write_scores(folder: Path, members: Sequence[Member]) -> None:
+    _write(folder, {SCORES: _scores(members)})
+
+
+def write_folder(folder: Path, contents: Contents) -> None:
+    members = contents.members
+    maps = {
+        f"{number}.{name}": torch.tensor(values)
+        for number, member in enumerate(members)
+        for name in ("mean", "seasons", "holes")
+        if (values := getattr(member.statistics, name)) is not None
+    }
+    weights = save(grouped(weights=snapshot(weights_of([m.stepper for m in members])), maps=snapshot(maps)))
+    saved = [
+        _SavedMember(
+            name=member.name,
+            blueprint=member.stepper.blueprint,
+            statistics=member.statistics.scales,
+            horizon=member.horizon,
+            fingerprint=member.fingerprint,
+            marks=member.marks,
+        )
+        for member in members
+    ]
+    digest = hashlib.sha256(weights).hexdigest()
+    metadata = _Metadata(format=FORMAT, weights_sha256=digest, plan=contents.plan, members=tuple(saved))
+    _write(
+        folder,
+        {
+            METADATA: metadata.model_dump_json(indent=1).encode(),
+            WEIGHTS: weights,
+            PLAN: contents.plan.to_toml().encode(),
+            SPLIT: _per_member([member.split for member in members]),
+            LOG: _log(contents.log),
+            SCORES: _scores(members),
+        },
+    )
+
+
+def _read_metadata(folder: Path) -> _Metadata:
+    if not (folder / METADATA).is_file():
+        if (folder / CHECKPOINT).is_file():
+            raise ModelError(f"{folder} holds an unfinished run. Finish it: the same `fit`, with --resume.")
+        found = f"it has no {METADATA}" if folder.is_dir() else "there is no such folder"
+        raise ModelError(f"{folder} is not a model: {found}. Give the folder that `litepde fit --out` wrote.")
+    values = json.loads((folder / METADATA).read_bytes())
+    if values["format"] > FORMAT:
+        raise ModelError(f"{folder} has format {values['format']}, from a newer litepde. Upgrade litepde.")
+    return _Metadata.model_validate(values)
+
+
+def _records(path: Path, count: int) -> list[Any]:
+    """Read a file with an entry for each member. Prediction can do without it."""
+    if not path.is_file():
+        return [None] * count
+    values = json.loads(path.read_bytes())
+    return [values] if count == 1 else values
+
+
+def _read(folder: Path, factory: Factory | None) -> Contents:
+    metadata = _read_metadata(folder)
+    content = (folder / WEIGHTS).read_bytes()
+    if hashlib.sha256(content).hexdigest() != metadata.weights_sha256:
+        raise ValueError(f"{WEIGHTS} is not the file that was saved with {METADATA}")
+    tensors, count = load(content), len(metadata.members)
+    with torch.random.fork_rng([]):
+        steppers = build([saved.blueprint for saved in metadata.members], factory)
+    restore(steppers, group(tensors, "weights"))
+    maps = {name: values.numpy() for name, values in group(tensors, "maps").items()}
+    splits, scores = _records(folder / SPLIT, count), _records(folder / SCORES, count)
+    members = []
+    for i, saved in enumerate(metadata.members):
+        statistics = Statistics(saved.statistics, maps[f"{i}.mean"], maps.get(f"{i}.seasons"), maps.get(f"{i}.holes"))
+        facts = (saved.horizon, saved.fingerprint, saved.marks, splits[i] or {})
+        steppers[i].fix_mask(statistics.holes)
+        members.append(Member(saved.name, steppers[i], statistics, *facts, scores[i] and Scores.from_dict(scores[i])))
+    log = (folder / LOG).read_bytes().splitlines() if (folder / LOG).is_file() else []
+    return Contents(members, metadata.plan, [json.loads(line) for line in log])
+
+
+def read_folder(path: str | os.PathLike[str], factory: Factory | None) -> Contents:
+    folder = Path(path).expanduser()
+    try:
+        return _read(folder, factory)
+    except LitePDEError:
+        raise
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
+        raise ModelError(f"The model in {folder} is damaged ({cause}). Copy it again, or fit anew.") from error

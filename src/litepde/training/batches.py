@@ -1,0 +1,83 @@
+"""The batches of a stage. Each depends only on the seed and its number, so a run resumes exactly."""
+
+from collections import deque
+from collections.abc import Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from litepde.data.dataset import Dataset
+from litepde.data.windows import Conditions, Windows
+from litepde.plan import Stage
+from litepde.stepping.stepper import Stepper
+from litepde.stepping.team import Team
+
+COLD_SHARE = 0.15
+"""The share of windows whose history is cut short, when a model learns to start anywhere."""
+READ_AHEAD = 2
+
+
+class Part(NamedTuple):
+    """The windows of a batch that come from one dataset."""
+
+    dataset: int
+    frames: Tensor
+    conditions: Conditions
+
+
+class Batch(NamedTuple):
+    size: int
+    """Windows in the whole team's batch."""
+    parts: list[Part]
+    """This process's share."""
+
+
+class Batches:
+    """Shuffles the windows of all datasets together, anew in each epoch, and the same in every process."""
+
+    def __init__(
+        self, datasets: Sequence[Dataset], stepper: Stepper, stage: Stage, seed: Sequence[int], team: Team
+    ) -> None:
+        self.stage, self.seed, self.history, self.team = stage, seed, stepper.reads, team
+        self.pinned = stepper.device.type == "cuda"  # So that the copy to the GPU does not hold the host up.
+        self.windows = [
+            Windows(data, history=self.history, steps=stage.unroll, pad_start=stage.cold_starts != "none")
+            for data in datasets
+        ]
+        self.offsets = np.cumsum([0, *map(len, self.windows)])
+        self.per_epoch = -(-int(self.offsets[-1]) // stage.batch)
+        self._epoch, self._order, self._known = -1, np.empty(0, int), None
+
+    def __getitem__(self, step: int) -> Batch:
+        epoch, number = divmod(step, self.per_epoch)
+        if epoch != self._epoch:
+            random = np.random.default_rng([*self.seed, epoch])
+            self._epoch, self._order = epoch, random.permutation(int(self.offsets[-1]))
+            if self.stage.cold_starts == "anywhere" and self.history > 1:
+                short = random.integers(1, self.history, len(self._order))
+                self._known = np.where(random.random(len(short)) < COLD_SHARE, short, self.history)
+        chosen = self._order[number * self.stage.batch : (number + 1) * self.stage.batch]
+        size, chosen = len(chosen), chosen[self.team.portion(len(chosen))]
+        owners = self.offsets.searchsorted(chosen, side="right") - 1
+        parts = []
+        for dataset in sorted(set(owners.tolist())):
+            own = chosen[owners == dataset]
+            known = None if self._known is None else self._known[own]
+            frames, conditions = self.windows[dataset].batch(own - self.offsets[dataset], known)
+            if self.pinned:
+                frames, conditions = frames.pin_memory(), Conditions(*(x.pin_memory() for x in conditions))
+            parts.append(Part(dataset, frames, conditions))
+        return Batch(size, parts)
+
+    def starting_at(self, step: int) -> Generator[Batch]:
+        """Yield batches without end. Data on disk is read ahead while the caller computes."""
+        if not self.pinned and all(windows.in_memory for windows in self.windows):
+            yield from (self[number] for number in count(step))
+        with ThreadPoolExecutor(1) as reader:
+            ahead = deque(reader.submit(self.__getitem__, step + i) for i in range(READ_AHEAD))
+            for number in count(step + READ_AHEAD):
+                ahead.append(reader.submit(self.__getitem__, number))
+                yield ahead.popleft().result()
