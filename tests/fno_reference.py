@@ -1,5 +1,7 @@
 """The Fourier networks written plainly: float64, FFTs, explicit zero padding and dense complex weights."""
 
+import copy
+
 import torch
 from torch.nn.functional import gelu, linear
 
@@ -74,3 +76,24 @@ def reference(network, values, *, window=None, layout="exact", padding=0.0, coor
         hidden = apply(f"{name}.widen", gelu(apply(f"{name}.narrow", hidden)))
         values = outer(hidden + weights[f"{name}.gate"] * values)
     return apply("head", gelu(apply("project", values))).movedim(-1, channel_axis)
+
+
+def distance(found, expected):
+    """Return the relative L2 error."""
+    return (found - expected).norm() / expected.norm()
+
+
+def assert_matches_reference(network, values, **options):
+    """Check a float32 network, and its float64 copy: the output, and the gradients of input and parameters."""
+    double = copy.deepcopy(network).double()
+
+    def results(call, owner, values):
+        output = call(values.requires_grad_())
+        weights = torch.arange(output.numel()).double().cos().view_as(output) + 0.5
+        return [output, *torch.autograd.grad((output * weights).sum(), [values, *owner.parameters()])]
+
+    expected = results(lambda values: reference(double, values, **options), double, values.double())
+    for owner, tolerance in ((network, 5e-5), (double, 1e-11)):
+        found = results(owner, owner, values.detach().to(owner.head.weight.dtype))
+        for pair in zip(found, expected, strict=True):
+            assert distance(*pair) < tolerance

@@ -210,7 +210,7 @@ def _per_axis(name: str, given: Value | Sequence[Value], count: int) -> tuple[Va
 
 def _check_shape(network: FourierNetwork, values: Tensor, *, leading: tuple[str, ...]) -> None:
     channels = network.stem.in_features - len(network.axes)
-    if values.ndim != len(network.axes) + 2 or values.shape[len(leading)] != channels or 0 in values.shape[1:]:
+    if values.ndim != len(network.axes) + 2 or values.shape[len(leading)] != channels or 0 in values.shape:
         grid = ("x", "y", "z")[: len(network.axes) + 1 - len(leading)]
         raise DataError(
             f"This network takes ({', '.join(leading)}, {channels} channels, {', '.join(grid)}), "

@@ -124,10 +124,8 @@ def _basis(axis: Axis, size: int, hartley: bool, dtype: torch.dtype, device: tor
 
     wavenumbers = count(first, last + 1)[:, None]
     angles = wavenumbers * count(0, size) * (2 * math.pi / period)
-    if hartley:
-        waves = angles.cos() + angles.sin()
-    else:
-        waves = torch.stack([angles.cos(), -angles.sin()], dim=1).flatten(0, 1)
+    cosines, sines = angles.cos(), angles.sin()
+    waves = cosines + sines if hartley else torch.stack([cosines, -sines], dim=1).flatten(0, 1)
     placement = (
         (wavenumbers == count(-zero, axis.modes - zero)) & (low <= wavenumbers) & (wavenumbers <= high)
     ).double()

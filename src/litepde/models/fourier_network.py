@@ -9,13 +9,15 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from litepde.errors import OptionError
-from litepde.models.cpu import is_eager
+from litepde.models import cpu
 from litepde.models.fourier import Axis, bases_for
 from litepde.models.pointwise import pointwise
 from litepde.models.spectral import Convolution, DenseWeights, FactoredWeights
 
 # A CPU works through a batch in pieces with about this many numbers per activation, which stay in cache.
+# The fused loops pass over them less often, and gain more from being started less often.
 _PIECE_SIZE = 2**19
+_FUSED_PIECE_SIZE = 2**21
 
 
 class FourierLayer(nn.Module):
@@ -24,9 +26,9 @@ class FourierLayer(nn.Module):
     def __init__(self, width: int, *, last: bool) -> None:
         super().__init__()
         self.last = last
-        self.skip = nn.Linear(width, width)
-        self.narrow = nn.Linear(width, width // 2)
-        self.widen = nn.Linear(width // 2, width)
+        self.skip = _linear(width, width, gain=0.7)
+        self.narrow = _linear(width, width // 2, gain=1.4)
+        self.widen = _linear(width // 2, width, gain=0.7)
         self.gate = nn.Parameter(torch.ones(width))
 
     def forward(self, values: Float[Tensor, "point channel"], convolve: Convolution) -> Float[Tensor, "point channel"]:
@@ -67,15 +69,16 @@ class FourierNetwork(nn.Module):
         self.axes = axes
         self.coordinates = coordinates
         modes = [axis.modes for axis in axes]
-        self.stem = nn.Linear(in_channels + len(axes), 2 * width)
-        self.lift = nn.Linear(2 * width, width)
+        self.stem = _linear(in_channels + len(axes), 2 * width, gain=1.0)
+        nn.init.uniform_(self.stem.bias, -0.5, 0.5)
+        self.lift = _linear(2 * width, width, gain=1.4)
         self.spectral = (
             DenseWeights(modes, width=width, layers=layers)
             if rank is None
             else FactoredWeights(modes, width=width, rank=rank, layers=layers)
         )
         self.layers = nn.ModuleList(FourierLayer(width, last=index == layers - 1) for index in range(layers))
-        self.project = nn.Linear(width, 2 * width)
+        self.project = _linear(width, 2 * width, gain=1.4)
         self.head = nn.Linear(2 * width, out_channels)
 
     def forward(self, values: Float[Tensor, "batch *grid channel"]) -> Float[Tensor, "batch *grid out"]:
@@ -102,9 +105,10 @@ class FourierNetwork(nn.Module):
         return torch.cat(channels, dim=-1)
 
     def _pieces(self, values: Tensor) -> Sequence[Tensor]:
-        if values.device.type != "cpu" or not is_eager(values):
+        if values.device.type != "cpu" or not cpu.is_eager(values):
             return [values]
-        return values.split(max(1, _PIECE_SIZE // (values.shape[1:-1].numel() * self.lift.out_features)))
+        size = _FUSED_PIECE_SIZE if cpu.suits(values) else _PIECE_SIZE
+        return values.split(max(1, size // (values.shape[1:-1].numel() * self.lift.out_features)))
 
     def _run(self, values: Tensor, convolutions: Sequence[Convolution]) -> Tensor:
         hidden = _mlp(self.stem, self.lift, values.reshape(-1, values.shape[-1]))
@@ -119,6 +123,14 @@ def require_counts(*, least: int = 1, **counts: object) -> None:
     for name, count in counts.items():
         if not isinstance(count, Integral) or int(count) < least:
             raise OptionError(f"{name} must be a whole number of at least {least}, not {count!r}.")
+
+
+def _linear(in_features: int, out_features: int, *, gain: float) -> nn.Linear:
+    """Return a layer that scales its input's size by `gain`. With torch's 0.58 the signal fades with depth."""
+    layer = nn.Linear(in_features, out_features)
+    nn.init.normal_(layer.weight, std=gain * in_features**-0.5)
+    nn.init.zeros_(layer.bias)
+    return layer
 
 
 def _mlp(first: nn.Linear, second: nn.Linear, values: Tensor) -> Tensor:

@@ -35,7 +35,7 @@ def pointwise(
         tensor if tensor is None or tensor.dtype == values.dtype else tensor.to(values.dtype)
         for tensor in (values, start, gate, *weights, *biases)
     ]
-    if not cpu.suits(values):
+    if not (cpu.suits(values, *tensors[1:]) and _shapes_agree(*_group(tensors))):
         return _plain(activate_last, *tensors)[0]
     tensors = [tensor if tensor is None else tensor.contiguous() for tensor in tensors]
     if torch.is_grad_enabled():
@@ -75,7 +75,7 @@ class _Fused(torch.autograd.Function):
         tensors, totals = saved[: ctx.count], saved[ctx.count :]
         values, _, gate, weights, biases = _group(tensors)
         for_result, for_first = gradients
-        if for_result is not None and for_first is None and not torch.is_grad_enabled():
+        if for_result is not None and for_first is None and not torch.is_grad_enabled() and cpu.suits(for_result):
             return None, *cpu.loops("pointwise").backward(
                 for_result.contiguous(),
                 values,
@@ -88,7 +88,25 @@ class _Fused(torch.autograd.Function):
         # Second derivatives. The start was overwritten, but follows from the second output.
         start = totals[0] - linear(values, weights[0], biases[0])
         plain = partial(_plain, ctx.activate_last)
-        return None, *cpu.pull_back(plain, [values, start, *tensors[2:]], needed, gradients)
+        return None, *cpu.plain_gradients(plain, [values, start, *tensors[2:]], needed, gradients)
+
+
+def _shapes_agree(
+    values: Tensor,
+    start: Tensor | None,
+    gate: Tensor | None,
+    weights: Sequence[Tensor],
+    biases: Sequence[Tensor | None],
+) -> bool:
+    """The loops check no bounds, so layers that someone has swapped for ill-fitting ones are left to torch."""
+    points, channels = values.shape
+    width = channels
+    for weight, bias in zip(weights, biases, strict=True):
+        if bias is None or weight.shape != (bias.numel(), width):
+            return False
+        width = bias.numel()
+    starts = start is None or start.shape == (points, weights[0].shape[0])
+    return starts and (gate is None or gate.numel() == channels == width)
 
 
 def _group(tensors: Sequence[Any]) -> tuple[Tensor, Tensor | None, Tensor | None, list[Tensor], list[Tensor]]:

@@ -76,7 +76,7 @@ def _convolve_factored(
 ) -> Tensor:
     down, up, *factors = weights
     up = _followed_by(up, then)
-    if not cpu.suits(values):
+    if not (cpu.suits(values, down, up, *factors) and down.shape[0] == 2 * values.shape[1]):
         return _plain_factored(bases, values, down, up, *factors)[0]
     tensors = [tensor.contiguous() for tensor in (values, down, up, *factors)]
     if torch.is_grad_enabled():
@@ -110,9 +110,9 @@ class _FusedFactored(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         coefficients, ranked, values, *weights = ctx.saved_tensors
-        if torch.is_grad_enabled():
+        if torch.is_grad_enabled() or not cpu.suits(gradients[0]):
             plain = partial(_plain_factored, ctx.bases)
-            return None, *cpu.pull_back(plain, [values, *weights], ctx.needs_input_grad[1:], gradients)
+            return None, *cpu.plain_gradients(plain, [values, *weights], ctx.needs_input_grad[1:], gradients)
         gradient = gradients[0].contiguous()
         return None, *cpu.loops("spectral").backward(ctx.bases, gradient, coefficients, ranked, *weights)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from litepde.models.cpu.product import Matrix, compiled, inlined, numbers
+from litepde.models.cpu.matrix import Matrix, compiled, inlined, numbers
 
 # Minimax fits on 0 ≤ a ≤ 6.5, highest power first. Beyond that, Q is below 1e-10.
 _LIMIT = np.float32(6.5)

@@ -6,24 +6,23 @@ import torch
 from torch import Tensor
 
 from litepde.models.cpu.gelu import activate, pull_back
-from litepde.models.cpu.product import (
+from litepde.models.cpu.matrix import (
     FLOAT,
-    PRODUCT_SCRATCH,
     Matrix,
-    absent,
     compiled,
     dense,
     inlined,
     numbers,
-    product,
     row_of,
     tile_of,
     transposed,
+    zero,
 )
-from litepde.models.cpu.threads import argument, number, own_row, run, share, threads_for
+from litepde.models.cpu.product import PRODUCT_SCRATCH, product
+from litepde.models.cpu.threads import argument, clear_sums, combine_sums, number, own_row, run, share, threads_for
 
 # Points that go through all the layers together.
-_TILE = 144
+_TILE = 192
 
 
 def forward(
@@ -77,7 +76,7 @@ def _forward(call: int) -> None:
             total = tile_of(kept, row, rows) if kept.address else dense(total_space, rows, bias.columns)
             weight = dense(address, hidden.columns, bias.columns)
             address += weight.rows * weight.row_step
-            addend = tile_of(start, row, rows).address if layer == 0 else absent()
+            addend = tile_of(start, row, rows).address if layer == 0 else zero()
             upcoming = tile_of(result, row, rows) if is_last else tile_of(values, row + rows, rows)
             product(total, hidden, weight, addend, bias.address, upcoming.address, scratch)
             if is_last and gate.address:
@@ -104,13 +103,13 @@ def backward(
     # Each thread sums the gradients of the gate, then of each weight and its bias, over its own points.
     sizes = [values.shape[1], *[size for weight in weights for size in (weight.numel(), weight.shape[0])]]
     threads = threads_for(points * sum(sizes))
-    sums = values.new_zeros(threads, sum(sizes))
+    sums = values.new_empty(threads, sum(sizes))
     scratch = _scratch(values, threads, 4 * _TILE * max(widths))
     tensors = [scratch, gradient, values, gate, for_values, for_start, sums]
     for layer_tensors in zip(weights, totals, strict=True):
         tensors += layer_tensors
     run(_backward, threads, tensors, numbers=[len(weights), max(widths)])
-    for_gate, *others = sums.sum(0).split_with_sizes(sizes)
+    for_gate, *others = sums[0].split_with_sizes(sizes)
     for_weights = [flat.view_as(weight) for flat, weight in zip(others[::2], weights, strict=True)]
     return [for_values, for_start, None if gate is None else for_gate, *for_weights, *others[1::2]]
 
@@ -125,6 +124,7 @@ def _backward(call: int) -> None:
     # Layers take turns with two tiles for the gradient of their total.
     for_hidden_space, for_total_space = hidden_space + tile_size, hidden_space + 2 * tile_size
 
+    clear_sums(sums)
     first, last = share(values.rows)
     for row in range(first, last, _TILE):
         rows = min(_TILE, last - row)
@@ -152,7 +152,7 @@ def _backward(call: int) -> None:
                 if layer > 1 or not below.address:
                     below = dense(for_total_space + layer % 2 * tile_size, rows, weight.columns)
                 total = tile_of(argument(call, 6 + 2 * layer), row, rows)
-                product(for_hidden, for_total, weight, absent(), absent(), total.address, scratch)
+                product(for_hidden, for_total, weight, zero(), zero(), total.address, scratch)
                 pull_back(below, hidden, for_hidden, total)
             elif for_inputs.address:
                 upcoming = tile_of(last_total, row + rows, rows).address
@@ -161,15 +161,16 @@ def _backward(call: int) -> None:
                     for_total,
                     weight,
                     gate.address and for_inputs.address,
-                    absent(),
+                    zero(),
                     upcoming,
                     scratch,
                 )
             upcoming = tile_of(
                 values if layer == 0 else gradient if layer == 1 else for_values, row + rows, rows
             ).address
-            product(for_weight, transposed(for_total), hidden, for_weight.address, absent(), upcoming, scratch)
+            product(for_weight, transposed(for_total), hidden, for_weight.address, zero(), upcoming, scratch)
             for_total = below
+    combine_sums(sums)
 
 
 def _scratch(like: Tensor, threads: int, size: int) -> Tensor:
@@ -180,7 +181,7 @@ def _scratch(like: Tensor, threads: int, size: int) -> Tensor:
 @inlined
 def _repeated(address: int, rows: int, columns: int) -> Matrix:
     """Return the matrix in which every row is the one at an address."""
-    return Matrix(address, rows, columns, absent(), absent() + FLOAT)
+    return Matrix(address, rows, columns, zero(), zero() + FLOAT)
 
 
 @compiled

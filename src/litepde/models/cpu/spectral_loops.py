@@ -10,29 +10,29 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from litepde.models.cpu.product import (
-    PRODUCT_SCRATCH,
-    Matrix,
-    absent,
-    compiled,
-    dense,
-    inlined,
-    part,
-    product,
-    row_of,
-    tile_of,
-    transposed,
+from litepde.models.cpu.matrix import Matrix, compiled, dense, inlined, part, row_of, tile_of, transposed, zero
+from litepde.models.cpu.product import PRODUCT_SCRATCH, product
+from litepde.models.cpu.threads import (
+    argument,
+    clear_sums,
+    combine_sums,
+    number,
+    own_row,
+    run,
+    share,
+    threads_for,
+    wait_for_all,
 )
-from litepde.models.cpu.threads import argument, number, own_row, run, share, threads_for, wait_for_all
 from litepde.models.fourier import Basis
 
 # Columns of a transform, and rows of a projection, that a thread takes at a time.
 _STRIP = 128
 _TILE = 96
 
-# Where the loop finds its arguments. Each axis then has four: both its matrices, its factors and their sums.
+# Where the loop finds its arguments. From `_AXES` on, each axis has four.
 _SCRATCH, _SPACE, _VALUES, _RESULT, _DOWN, _UP, _COEFFICIENTS, _RANKED = range(8)
 _KEPT_COEFFICIENTS, _KEPT_RANKED, _FOR_DOWN, _FOR_UP, _AXES = range(8, 13)
+_ANALYSIS, _SYNTHESIS, _FACTORS, _FOR_FACTORS = range(4)
 
 
 def forward(
@@ -54,10 +54,10 @@ def backward(
     """Return the gradients for `forward`'s tensors."""
     threads = _threads(gradient, down)
     weights = (down, up, *factors)
-    sums = [gradient.new_zeros(threads, weight.numel()) for weight in weights]
+    sums = [gradient.new_empty(threads, weight.numel()) for weight in weights]
     transposes = up.T.contiguous(), down.T.contiguous()
     for_values, _, _ = _start(bases, threads, gradient, *transposes, factors, (coefficients, ranked), sums)
-    return [for_values, *[total.sum(0).view_as(weight) for total, weight in zip(sums, weights, strict=True)]]
+    return [for_values, *[total[0].view_as(weight) for total, weight in zip(sums, weights, strict=True)]]
 
 
 def _threads(values: Tensor, down: Tensor) -> int:
@@ -95,44 +95,52 @@ def _start(
 
 
 def _convolve(call: int) -> None:
-    axes, scratch, space = number(call, 0), own_row(argument(call, _SCRATCH)), argument(call, _SPACE)
-    values, result = argument(call, _VALUES), argument(call, _RESULT)
-    coefficients, kept = argument(call, _COEFFICIENTS), argument(call, _KEPT_COEFFICIENTS)
-    ranked, kept_ranked, modes = argument(call, _RANKED), argument(call, _KEPT_RANKED), coefficients.rows
+    axes, scratch = number(call, 0), own_row(argument(call, _SCRATCH))
+    coefficients, ranked = argument(call, _COEFFICIENTS), argument(call, _RANKED)
+    kept_coefficients, kept_ranked = argument(call, _KEPT_COEFFICIENTS), argument(call, _KEPT_RANKED)
+    down, up, modes = argument(call, _DOWN), argument(call, _UP), coefficients.rows
+    # Going backward, `down` is the transpose of the forward `up`, and the other way round.
+    for_up = _own_sums(argument(call, _FOR_UP), down.columns, down.rows)
+    for_down = _own_sums(argument(call, _FOR_DOWN), up.columns, up.rows)
+    is_backward = kept_ranked.address != 0
 
-    # Axis by axis, the data is a stack of matrices whose rows run along that axis.
+    _analyse(call, axes, scratch)
+    _project(_stage(ranked, 0, modes), coefficients, down, _stage(kept_ranked, axes, modes), for_up, scratch)
+    for stage in range(axes):
+        axis = axes - 1 - stage if is_backward else stage
+        before, after = _stage(ranked, stage, modes), _stage(ranked, stage + 1, modes)
+        _scale(call, axis, after, before, _stage(kept_ranked, axis, modes))
+    mixed = dense(argument(call, _SPACE).address, modes, up.columns)
+    _project(mixed, _stage(ranked, axes, modes), up, kept_coefficients, for_down, scratch)
+    _synthesise(call, axes, mixed, scratch)
+
+    if is_backward:
+        combine_sums(argument(call, _FOR_DOWN))
+        combine_sums(argument(call, _FOR_UP))
+        for axis in range(axes):
+            combine_sums(_of_axis(call, axis, _FOR_FACTORS))
+
+
+@inlined
+def _analyse(call: int, axes: int, scratch: int) -> None:
+    """For each axis, the data is a stack of matrices whose rows run along that axis."""
+    values, space = argument(call, _VALUES), argument(call, _SPACE)
     source, count, columns = values.address, values.rows, values.columns
     for axis in range(axes - 1, -1, -1):
-        analysis = argument(call, _AXES + 4 * axis)
-        target = space.address + axis % 2 * space.row_step if axis else coefficients.address
+        analysis = _of_axis(call, axis, _ANALYSIS)
+        target = space.address + axis % 2 * space.row_step if axis else argument(call, _COEFFICIENTS).address
         count //= analysis.columns
         _multiply_stack(target, analysis, source, count, columns, scratch)
         source, columns = target, columns * analysis.rows
 
-    last = tile_of(kept_ranked, axes * modes, modes)
-    for_up = _own_sums(argument(call, _FOR_UP), ranked.columns, coefficients.columns)
-    _project(tile_of(ranked, 0, modes), coefficients, argument(call, _DOWN), last, for_up, scratch)
-    for stage in range(axes):
-        axis = axes - 1 - stage if kept.address else stage
-        step = 1
-        for later in range(axis + 1, axes):
-            step *= argument(call, _AXES + 4 * later).rows
-        count = argument(call, _AXES + 4 * axis).rows
-        # The last axis's matrix has two rows for each wavenumber.
-        count, step = (count // 2, 1) if axis == axes - 1 else (count, step // 2)
-        factors = argument(call, _AXES + 4 * axis + 2)
-        factors = dense(factors.address, factors.rows // 2, ranked.columns)
-        for_factors = _own_sums(argument(call, _AXES + 4 * axis + 3), factors.rows, factors.columns)
-        before, after = tile_of(ranked, stage * modes, modes), tile_of(ranked, (stage + 1) * modes, modes)
-        _scale(after, before, factors, count, step, tile_of(kept_ranked, axis * modes, modes), for_factors)
-    up = argument(call, _UP)
-    for_down = _own_sums(argument(call, _FOR_DOWN), up.columns, up.rows)
-    _project(dense(space.address, modes, up.columns), tile_of(ranked, axes * modes, modes), up, kept, for_down, scratch)
 
-    source, count = space.address, number(call, 1)
-    columns = modes * up.columns // count
+@inlined
+def _synthesise(call: int, axes: int, mixed: Matrix, scratch: int) -> None:
+    """`mixed` lies in the first of the two rows of space, which the axes then take in turn."""
+    result, space, batch = argument(call, _RESULT), argument(call, _SPACE), number(call, 1)
+    source, count, columns = mixed.address, batch, mixed.rows * mixed.columns // batch
     for axis in range(axes):
-        synthesis = argument(call, _AXES + 4 * axis + 1)
+        synthesis = _of_axis(call, axis, _SYNTHESIS)
         target = result.address if axis == axes - 1 else space.address + (axis + 1) % 2 * space.row_step
         columns //= synthesis.columns
         _multiply_stack(target, synthesis, source, count, columns, scratch)
@@ -140,7 +148,18 @@ def _convolve(call: int) -> None:
 
 
 @inlined
+def _of_axis(call: int, axis: int, kind: int) -> Matrix:
+    return argument(call, _AXES + 4 * axis + kind)
+
+
+@inlined
+def _stage(ranked: Matrix, stage: int, modes: int) -> Matrix:
+    return tile_of(ranked, stage * modes, modes)
+
+
+@inlined
 def _own_sums(sums: Matrix, rows: int, columns: int) -> Matrix:
+    clear_sums(sums)
     return dense(own_row(sums), rows, columns)
 
 
@@ -156,7 +175,8 @@ def _multiply_stack(result: int, matrix: Matrix, stack: int, count: int, columns
         index, column = item // strips, item % strips * strip
         source = part(sources, index * matrix.columns, matrix.columns, column, min(strip, columns - column))
         target = part(targets, index * matrix.rows, matrix.rows, column, source.columns)
-        product(target, matrix, source, absent(), absent(), absent(), scratch)
+        upcoming = tile_of(sources, (index + 1) * matrix.columns, matrix.columns).address if strips == 1 else zero()
+        product(target, matrix, source, zero(), zero(), upcoming, scratch)
     wait_for_all()
 
 
@@ -167,15 +187,23 @@ def _project(result: Matrix, values: Matrix, weight: Matrix, kept: Matrix, sums:
     for row in range(first, last, _TILE):
         rows = min(_TILE, last - row)
         tile, kept_tile = tile_of(values, row, rows), tile_of(kept, row, rows)
-        product(tile_of(result, row, rows), tile, weight, absent(), absent(), kept_tile.address, scratch)
+        product(tile_of(result, row, rows), tile, weight, zero(), zero(), kept_tile.address, scratch)
         if kept.address:
-            product(sums, transposed(kept_tile), tile, sums.address, absent(), absent(), scratch)
+            product(sums, transposed(kept_tile), tile, sums.address, zero(), zero(), scratch)
     wait_for_all()
 
 
 @compiled
-def _scale(result: Matrix, values: Matrix, factors: Matrix, count: int, step: int, kept: Matrix, sums: Matrix) -> None:
-    """Scale along an axis whose `count` wavenumbers lie `step` rows apart, or pull gradients back through that."""
+def _scale(call: int, axis: int, result: Matrix, values: Matrix, kept: Matrix) -> None:
+    """Apply an axis's factors. If the values are gradients, `kept` is what the factors were applied to."""
+    # The axis's `count` wavenumbers lie `step` rows apart. The last axis's matrix has two rows for each.
+    count, step = _of_axis(call, number(call, 0) - 1, _ANALYSIS).rows // 2, 1
+    for later in range(number(call, 0) - 2, axis - 1, -1):
+        count, step = _of_axis(call, later, _ANALYSIS).rows, step * count
+    factors = _of_axis(call, axis, _FACTORS)
+    factors = dense(factors.address, factors.rows // 2, values.columns)
+    sums = _own_sums(_of_axis(call, axis, _FOR_FACTORS), factors.rows, factors.columns)
+
     first, last = share(values.rows)
     for row in range(first, last):
         target = row_of(result, row)

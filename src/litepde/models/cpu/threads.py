@@ -1,19 +1,22 @@
 """Run compiled loops on torch's own OpenMP threads. Numba's would compete with those for the cores."""
 
 import ctypes
+import zlib
 from array import array
 from collections.abc import Callable, Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
 import torch
 from llvmlite import binding
-from numba import carray, types
+from numba import types
+from numba.np.numpy_support import carray
 from torch import Tensor
 
-from litepde.models.cpu.product import OPTIONS, Matrix, dense, inlined, pointer
+from litepde.models.cpu.matrix import OPTIONS, Matrix, compiled, dense, inlined, part, pointer, row_of
 
 # Below this many multiply-adds, another thread costs more than it saves.
 _WORK_PER_THREAD = 2**17
@@ -77,7 +80,32 @@ def share(count: int) -> tuple[int, int]:
     return count * _thread_number() // _thread_count(), count * (_thread_number() + 1) // _thread_count()
 
 
+@compiled
+def clear_sums(sums: Matrix) -> None:
+    """Zero this thread's row of a matrix that has one for each thread."""
+    own = row_of(sums, _thread_number())
+    for column in range(sums.columns):
+        own[column] = 0
+
+
+@compiled
+def combine_sums(sums: Matrix) -> None:
+    """Add all threads' rows to the first, in a fixed order, so that results repeat. Every thread must call this."""
+    wait_for_all()
+    first, last = share(sums.columns)
+    columns = part(sums, 0, sums.rows, first, last - first)
+    for thread in range(1, _thread_count()):
+        total, terms = row_of(columns, 0), row_of(columns, thread)
+        for column in range(columns.columns):
+            total[column] += terms[column]
+
+
 @cache
 def _compile(loop: Callable[[int], None]) -> Any:
-    options = {name: value for name, value in OPTIONS.items() if name != "no_cpython_wrapper"}
-    return numba.cfunc(types.void(types.int64), cache=True, **options)(loop)
+    # Numba checks only the loop's own file before reusing its compiled form, so the name vouches for the rest.
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    loop.__qualname__ = f"{loop.__name__}_{zlib.crc32(sources):x}"
+    try:
+        return numba.cfunc(types.void(types.int64), cache=True, **OPTIONS)(loop)
+    except RuntimeError:  # Neither the installation nor the home folder can be written to.
+        return numba.cfunc(types.void(types.int64), **OPTIONS)(loop)
