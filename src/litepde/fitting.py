@@ -4,7 +4,6 @@ import os
 import signal
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
-from time import perf_counter
 from typing import Any
 
 from litepde import display
@@ -19,6 +18,7 @@ from litepde.stepping.team import join, watching
 from litepde.surrogate.folder import Contents
 from litepde.surrogate.recording import Recorder
 from litepde.surrogate.surrogate import Location, Surrogate, score_member
+from litepde.training.clock import running_clock
 from litepde.training.loop import Loop
 from litepde.training.state import Run
 
@@ -123,9 +123,9 @@ def pretrain(datasets: Sequence[Any] | Mapping[str, Any], **options: Any) -> Sur
 
 
 def _train(origins: Sequence[Origin], request: Request) -> Surrogate:
-    team, started = join(), perf_counter()
+    team = join()
     request = request if team.leads else replace(request, quiet=True)
-    with watching(team):
+    with watching(team), running_clock(quiet=request.quiet) as clock:
         earlier = earlier_run(request)
         tasks = prepare(origins, request, earlier.plan if earlier else None)
         if earlier:
@@ -139,7 +139,7 @@ def _train(origins: Sequence[Origin], request: Request) -> Surrogate:
 
         recorder = Recorder(request.folder if team.leads else None, tensorboard=request.tensorboard)
         with display.progress("Training", quiet=request.quiet) as update:
-            stopped_by = Loop(run, tasks, team, started, recorder.folder and recorder.checkpoint, update).train()
+            stopped_by = Loop(run, tasks, team, clock, recorder.folder and recorder.checkpoint, update).train()
         contents = recorder.model(run, tasks)
         if not stopped_by:
             for member, task in zip(contents.members, tasks, strict=True):

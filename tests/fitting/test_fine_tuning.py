@@ -61,7 +61,7 @@ def test_a_steady_problem_starts_from_a_time_stepping_network(gas):
     x = waves(60, 1)[:, 0, 0]
     pairs = {"x": x, "y": 10 + np.roll(x, 2, -1)}
     model = litepde.fit(pairs, inputs="x", targets="y", base=gas[0], steps=150, quiet=True)
-    assert model.predict(x[:, None])[:, 0] == pytest.approx(pairs["y"], abs=0.25 * x.max())
+    assert model.predict(x[:, None])[:, 0] == pytest.approx(pairs["y"], abs=0.25 * float(x.max()))
     assert model.scores.skill > 0.8
 
 
@@ -103,6 +103,6 @@ def test_a_peers_network_with_complex_weights_trains_and_reloads(tmp_path):
     def factory(in_channels, out_channels):
         return peer.FNO((8,), in_channels, out_channels, 12, n_layers=2)
 
-    model = litepde.fit(waves(), model=factory, steps=60, out=tmp_path, quiet=True)
+    model = quick_fit(waves(), 100, model=factory, out=tmp_path)
     assert model.scores.skill > 0.3
     assert np.array_equal(litepde.load(tmp_path, model=factory).rollout(waves(), 2), model.rollout(waves(), 2))

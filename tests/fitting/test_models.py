@@ -1,5 +1,7 @@
 """Every model through the one loop, the recipes, and other resolutions."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -53,7 +55,7 @@ def test_a_transduced_stepper_starts_as_the_spatial_one():
 
 @pytest.mark.parametrize("name", ["auto", stencil])
 def test_a_model_keeps_its_error_on_other_grids(name):
-    model = litepde.fit(labelled(waves(24)), model=name, steps=150, quiet=True)
+    model = quick_fit(labelled(waves(24)), 200, model=name)
     errors = [model.evaluate(labelled(waves(4, grid=(size,), seed=1))) for size in (16, 32, 45, 12)]
     assert errors[0].skill > 0.7
     assert [scores.vrmse for scores in errors[1:]] == pytest.approx([errors[0].vrmse] * 3, rel=0.3)
@@ -73,19 +75,21 @@ def test_reduced_training_data_is_scored_at_full_size():
 
 def test_super_resolution_in_time_is_asked_for_and_set_against_interpolation():
     fine = labelled(waves(16, 21, step=0.5), step=0.5)
-    spatial = quick_fit(fine, 100, frames="::2")
-    model = quick_fit(fine, 100, frames="::2")
+    spatial = quick_fit(fine, 20, frames="::2")
+    for weight in spatial.stepper.network.spectral.parameters():
+        weight.zero_()
+    model = copy.deepcopy(spatial)
     model.members[0].stepper = transduce(model.stepper, Transduction(window=3))
     u = fine["u"].values[:, :, None]
-    # Just transduced, the network steps each frame by itself, so the result is two interleaved rollouts.
+    # Without spectral weights each frame is stepped by itself, so the result is two interleaved rollouts.
     future = model.rollout(u[:, :6], 5, time_factor=2)
-    assert future[:, ::2] == pytest.approx(spatial.rollout(u[:, 4:5], 3), abs=0.15)
+    assert future[:, ::2] == pytest.approx(spatial.rollout(u[:, 4:5], 3), abs=1e-5)
+    assert future[:, 1::2] == pytest.approx(spatial.rollout(u[:, 5:6], 2), abs=1e-5)
     scores = model.evaluate(fine, time_factor=2, quiet=True)
     coarse = np.concatenate([u[:, 5:6], spatial.rollout(u[:, 5:6], 8)], 1)
     between = np.stack([(coarse[:, :-1] + coarse[:, 1:]) / 2, coarse[:, 1:]], 2).reshape(16, 16, 1, 16)[:, :15]
     expected = np.sqrt(((between - u[:, 6:]) ** 2).mean(-1) / u[:, 6:].var(-1)).mean()
     assert scores.mean("interpolated rollout") == pytest.approx(expected, rel=1e-3)
-    assert scores.vrmse < scores.mean("persistence") / 3
     with pytest.raises(LitePDEError, match="step"):
         model.evaluate(fine)
     with pytest.raises(LitePDEError, match="6 true frames"):

@@ -12,7 +12,7 @@ import litepde
 from litepde import LitePDEError
 from litepde.data.windows import Windows
 from litepde.plan import Stage
-from litepde.training import loop, memory
+from litepde.training import clock, memory
 from litepde.training.objective import Objective
 from litepde.training.optimiser import Optimiser
 
@@ -90,8 +90,7 @@ def test_resume_refuses_changed_data_and_a_changed_length(tmp_path, ctrl_c):
 
 def test_a_budget_is_spent_once_across_an_interruption(tmp_path, ctrl_c, monkeypatch):
     rates = ctrl_c(40)
-    for module in (loop, litepde.fitting):
-        monkeypatch.setattr(module, "perf_counter", lambda: 0.1 * len(rates))
+    monkeypatch.setattr(clock, "perf_counter", lambda: 0.1 * len(rates))
     for _ in range(2):
         quick_fit(waves(), None, budget="10s", out=tmp_path, resume=True, plan=small_plan(stages=STAGES))
     assert 90 <= len(rates) <= 101

@@ -33,7 +33,7 @@ class Gradients:
         if team.size > 1:
             # A batch may miss a dataset's adapters, and a user's network may have idle weights.
             idle = len(steppers) > 1 or isinstance(steppers[0].blueprint.model.network, Custom)
-            self.module = DistributedDataParallel(self.module, broadcast_buffers=False, find_unused_parameters=idle)
+            self.module = DistributedDataParallel(self.module, find_unused_parameters=idle)
             self.without_exchange = self.module.no_sync
 
     def accumulate(self, batch: Batch) -> Tensor:

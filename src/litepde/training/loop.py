@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from itertools import accumulate
 from math import inf
-from time import perf_counter
 
 import torch
 from torch import nn
@@ -13,6 +12,7 @@ from litepde.plan import Plan, Stage
 from litepde.stepping.building import restore, share, snapshot, transduce, weights_of
 from litepde.stepping.team import Team
 from litepde.training.batches import Batch, Batches
+from litepde.training.clock import Clock
 from litepde.training.gradients import Gradients
 from litepde.training.interruption import Interruption
 from litepde.training.optimiser import Optimiser
@@ -40,7 +40,7 @@ class Loop:
         run: New, or read from a checkpoint.
         tasks: One for each of the run's Steppers.
         team: The processes that share the run.
-        started: The `perf_counter` from which the time spent in this process counts.
+        clock: The time spent in this process.
         save: Writes a checkpoint.
         report: Shows the share done, and a status.
     """
@@ -50,13 +50,13 @@ class Loop:
         run: Run,
         tasks: Sequence[Task],
         team: Team,
-        started: float,
+        clock: Clock,
         save: Callable[[Run], None] | None,
         report: Callable[[float, str], None],
     ) -> None:
         self.run, self.plan, self.progress, self.tasks = run, run.plan, run.progress, tasks
         self.team, self.save, self.report = team, save, report
-        self.origin = started - run.progress.seconds
+        self.clock, self.earlier = clock, run.progress.seconds
         self.next_checkpoint = self.validating = 0.0
         self.seconds_per_cell = 0.0
         """What a step of a rollout costs. Guessed from training, until a validation has measured it."""
@@ -66,7 +66,7 @@ class Loop:
 
     @property
     def seconds(self) -> float:
-        return perf_counter() - self.origin
+        return self.earlier + self.clock.seconds
 
     def train(self) -> int:
         """Leave the best weights in the run's Steppers, and return the signal that stopped it, or 0."""
@@ -165,7 +165,7 @@ class Loop:
         return lambda: progress.step / steps if steps else 1.0
 
     def _step(self, batch: Batch, gradients: Gradients, optimiser: Optimiser, done: float) -> None:
-        progress, started = self.progress, perf_counter()
+        progress, started = self.progress, self.seconds
         # Noise and dropout are drawn afresh from the step's number, so no generator's state need be saved.
         seed = hash((self.plan.seed, progress.steps, self.team.rank)) % 2**63
         torch.default_generator.manual_seed(seed)
@@ -176,7 +176,7 @@ class Loop:
         progress.step, progress.steps = progress.step + 1, progress.steps + 1
         if not self.validating and batch.parts:
             cells = sum(part.frames[:, 0, 0].numel() for part in batch.parts) * optimiser.stage.unroll
-            self.seconds_per_cell = (perf_counter() - started) / (3 * cells * self.team.size)
+            self.seconds_per_cell = (self.seconds - started) / (3 * cells * self.team.size)
 
     def _log(self, optimiser: Optimiser | None, **more: float) -> None:
         progress = self.progress
@@ -188,7 +188,7 @@ class Loop:
         self.losses = []
 
     def _validate(self, optimiser: Optimiser | None = None) -> None:
-        run, progress, started = self.run, self.progress, perf_counter()
+        run, progress, started = self.run, self.progress, self.seconds
         self._mode(training=False)
         error = self.validator.error()
         self._mode(training=True)
@@ -196,8 +196,8 @@ class Loop:
             run.best, progress.best_error = snapshot(weights_of(run.steppers)), error
         self._log(optimiser, validation=error)
         self.validated_at = progress.steps
-        self.validating += perf_counter() - started
-        self.seconds_per_cell = (perf_counter() - started) / self.validator.cells
+        self.validating += self.seconds - started
+        self.seconds_per_cell = (self.seconds - started) / self.validator.cells
 
     def _checkpoint(self, save: Callable[[Run], None], optimiser: Optimiser) -> None:
         started = self.progress.seconds = self.seconds
