@@ -80,9 +80,7 @@ class Family(ABC):
         for name in given:
             if name not in known:
                 where = f" in {dimensions}D" * (name in self.parameters)
-                raise OptionError(
-                    f"{self.name} has no parameter {name!r}{where}. {choices(str(name), known)}"
-                )
+                raise OptionError(f"{self.name} has no parameter {name!r}{where}. {choices(str(name), known)}")
         defaults = {
             name: parameter.by_dimension.get(dimensions, parameter.default)
             for name, parameter in known.items()
@@ -91,9 +89,10 @@ class Family(ABC):
         return {name: known[name].parse(name, value) for name, value in {**defaults, **given}.items()}
 
     def draw(self, settings: Mapping[str, Setting], seed: int, index: int) -> Run:
-        blank = Run(seed, index, {})
-        values = {
-            name: self.parameters[name].draw(setting, blank.random(f"parameter {name}"))
-            for name, setting in settings.items()
-        }
+        values, blank = {}, Run(seed, index, {})
+        for name, setting in settings.items():
+            if len(setting.values) == 1:
+                (values[name],) = setting.values
+            else:
+                values[name] = self.parameters[name].draw(setting, blank.random(f"parameter {name}"))
         return Run(seed, index, self.complete(values))

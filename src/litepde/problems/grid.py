@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import ceil, prod
 
 import numpy as np
@@ -49,7 +50,7 @@ class Grid:
     def spacing(self) -> tuple[float, ...]:
         return tuple(length / size for length, size in zip(self.lengths, self.shape, strict=True))
 
-    @property
+    @cached_property
     def points(self) -> tuple[Float[np.ndarray, "*#grid"], ...]:
         """The coordinates of the cell centres, one array per axis, shaped to broadcast together."""
         lines = (
@@ -83,9 +84,7 @@ class Grid:
     def bump(self, centre: Float[np.ndarray, " axis"], width: float) -> Float[np.ndarray, "*grid"]:
         """Return exp(-r² / 2 width²) about a point, wrapped round the periodic axes."""
         bump = np.ones(())
-        for points, middle, length, sides in zip(
-            self.points, centre, self.lengths, self.boundaries, strict=True
-        ):
+        for points, middle, length, sides in zip(self.points, centre, self.lengths, self.boundaries, strict=True):
             images = (-length, 0, length) if sides == PERIODIC else (0,)
             bump = bump * sum(np.exp(-0.5 * ((points - middle + shift) / width) ** 2) for shift in images)
         return bump

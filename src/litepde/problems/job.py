@@ -39,6 +39,13 @@ class Job:
         finer = f", averaged down from {shape_text(self.solver_grid.shape)}" * (self.solver_grid != self.grid)
         return f"{what} at {shape_text(self.grid.shape)}{finer}"
 
+    @property
+    def bytes(self) -> int:
+        """The size of the output."""
+        family = self.family
+        fields = len(family.scalars) + self.grid.dimensions * len(family.vectors)
+        return 4 * self.trajectories * (self.frames * fields + len(family.static)) * self.grid.cells
+
     def run(self, index: int) -> Run:
         return self.family.draw(self.settings, self.seed, index)
 
@@ -46,17 +53,13 @@ class Job:
         """Describe the output. A stored parameter that comes out the same in every run is a constant."""
         family, axes = self.family, self.grid.axes()
         names = [
-            name
-            for name, parameter in family.parameters.items()
-            if parameter.stored and parameter.axes <= len(axes)
+            name for name, parameter in family.parameters.items() if parameter.stored and parameter.axes <= len(axes)
         ]
         runs = map(self.run, range(self.trajectories))
         values = np.array([[run.values[name] for name in names] for run in runs], float)
         varies = (values != values[0]).any(axis=0)
         components = (
-            Variable(name=f"{name}_{axis.name}", along=(axis.name,))
-            for name in family.vectors
-            for axis in axes
+            Variable(name=f"{name}_{axis.name}", along=(axis.name,)) for name in family.vectors for axis in axes
         )
         schema = Schema(
             axes=axes,
@@ -124,14 +127,11 @@ def _shape(family: Family, grid: int | str | Sequence[int] | None, dimensions: i
     if dimensions is None:
         dimensions = len(given if isinstance(given, tuple) else family.grids[0])
     elif isinstance(given, tuple) and len(given) != dimensions:
-        raise OptionError(
-            f"--grid {shape_text(given)} and --dimensions {dimensions} disagree. Leave one out."
-        )
+        raise OptionError(f"--grid {shape_text(given)} and --dimensions {dimensions} disagree. Leave one out.")
     if dimensions not in defaults:
         allowed = " or ".join(f"{axes}D" for axes in sorted(defaults))
         raise OptionError(
-            f"{family.name} runs in {allowed}, not {dimensions}D. Give a grid such as "
-            f"{shape_text(family.grids[0])}."
+            f"{family.name} runs in {allowed}, not {dimensions}D. Give a grid such as {shape_text(family.grids[0])}."
         )
     default = defaults[dimensions]
     return (given,) * len(default) if isinstance(given, int) else given or default

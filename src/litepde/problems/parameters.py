@@ -58,7 +58,7 @@ class Parameter:
         else:
             parts = np.ravel(np.array(given, dtype=object)).tolist()
             is_range = isinstance(given, tuple) and len(parts) == 2 and not self.words
-        values = tuple(self._value(name, part) for part in parts)
+        values: tuple[Any, ...] = tuple(self._value(name, part) for part in parts)
         if not values or (is_range and (self.words or len(values) != 2 or values[0] > values[1])):
             forms = "one word, or choices as A,B" if self.words else "a number, LOW:HIGH or choices as A,B,C"
             raise OptionError(f"{name}={given} cannot be read. Give {forms}.")
@@ -66,7 +66,7 @@ class Parameter:
             raise OptionError(f"{name} is the same for all trajectories of a file. Give it one value.")
         return Setting(values, is_range)
 
-    def _value(self, name: str, given: Any) -> str | float:
+    def _value(self, name: str, given: Any) -> Any:
         if self.words:
             if given not in self.words:
                 raise OptionError(f"{name} cannot be {given!r}. {choices(str(given), self.words)}")

@@ -5,6 +5,7 @@ from inspect import getdoc
 from litepde.display import table
 from litepde.errors import OptionError, choices
 from litepde.problems.families import (
+    airfoil,
     burgers,
     gray_scott,
     instabilities,
@@ -28,6 +29,7 @@ FAMILIES: dict[str, Family] = {
         instabilities.GaussianVortices,
         instabilities.RichtmyerMeshkov,
         riemann.MultiQuadrants,
+        airfoil.Airfoil,
         navier_stokes.PiecewiseConstant,
         navier_stokes.ShearLayers,
         navier_stokes.KolmogorovFlow,

@@ -10,10 +10,11 @@ from threading import Event, Lock
 import h5py
 import numpy as np
 import psutil
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from litepde import display, files
 from litepde.data.dataset import Dataset
+from litepde.data.opening import open_dataset
 from litepde.errors import OptionError, OutputError
 from litepde.problems.grid import shape_text
 from litepde.problems.job import Job, plan_job, whole_number
@@ -23,6 +24,8 @@ from litepde.problems.storage import MemoryStore, WellStore
 
 BYTES_PER_CELL = 600
 """A generous bound on a solver's working memory."""
+
+_THREAD_POOLS = ThreadpoolController()
 
 
 def simulate(
@@ -81,28 +84,24 @@ def simulate(
     )
     threads = _threads(job, threads)
     if out is None:
-        contents = job.contents()
-        if contents.bytes > psutil.virtual_memory().available:
+        if job.bytes > psutil.virtual_memory().available:
             raise OptionError(
-                f"{job} take {contents.bytes / 1e9:.3g} GB, more than the free memory. Pass out= to write "
-                "them to a file."
+                f"{job} take {job.bytes / 1e9:.3g} GB, more than the free memory. Pass out= to write them to a file."
             )
-        store = MemoryStore(contents)
+        store = MemoryStore(job.contents())
         _fill(store, job, threads, quiet=quiet)
         return store.dataset()
 
-    path, contents = files.check_output(out, overwrite=overwrite), job.contents()
+    path = files.check_output(out, overwrite=overwrite)
     with files.atomic(path) as partial:
-        if contents.bytes > (free := shutil.disk_usage(path.parent).free):
+        if job.bytes > (free := shutil.disk_usage(path.parent).free):
             raise OutputError(
-                f"{job} take {contents.bytes / 1e9:.3g} GB, but {path.parent} has {free / 1e9:.3g} GB free. "
+                f"{job} take {job.bytes / 1e9:.3g} GB, but {path.parent} has {free / 1e9:.3g} GB free. "
                 "Ask for less, or write to another disk."
             )
         with h5py.File(partial, "w") as file:
-            _fill(WellStore(file, contents, provenance=job.provenance()), job, threads, quiet=quiet)
-    display.say(f"Wrote {path} ({contents.bytes / 1e6:,.1f} MB).", quiet=quiet)
-    from litepde.data.opening import open_dataset
-
+            _fill(WellStore(file, job.contents(), provenance=job.provenance()), job, threads, quiet=quiet)
+    display.say(f"Wrote {path} ({job.bytes / 1e6:,.1f} MB).", quiet=quiet)
     return open_dataset(path)
 
 
@@ -155,10 +154,13 @@ def _fill(store: MemoryStore | WellStore, job: Job, threads: int, *, quiet: bool
             stop.set()
             raise
 
+    # Once it has freed a block this large, glibc keeps smaller ones for reuse instead of handing each back to
+    # the system. The spectral solvers otherwise lose up to a third of their time to page faults.
+    np.empty(30 * 2**20, np.uint8)
     display.say(f"Simulating {job}.", quiet=quiet)
     # A threaded BLAS would compete with the pool, and its rounding depends on its number of threads.
     with (
-        threadpool_limits(1, "blas"),
+        _THREAD_POOLS.limit(limits=1, user_api="blas"),
         display.progress(family.name, quiet=quiet) as update,
         ThreadPoolExecutor(threads) as pool,
     ):

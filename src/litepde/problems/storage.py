@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from math import prod
 from typing import Any
 
 import h5py
@@ -31,10 +30,6 @@ class Contents:
     def static_shape(self) -> tuple[int, ...]:
         return (len(self.parameters), len(self.schema.static), *self.schema.grid)
 
-    @property
-    def bytes(self) -> int:
-        return 4 * (prod(self.shape) + prod(self.static_shape))
-
 
 class MemoryStore:
     """Holds frames in arrays, and is the `Source` of the dataset made from them."""
@@ -58,9 +53,7 @@ class MemoryStore:
         return self._frames[index, time]
 
     def forcing(self, index: int, time: slice) -> Float[np.ndarray, "time 0 *#grid"]:
-        return np.empty(
-            (len(self.contents.times[time]), 0, *(1,) * len(self.contents.schema.axes)), np.float32
-        )
+        return np.empty((len(self.contents.times[time]), 0, *(1,) * len(self.contents.schema.axes)), np.float32)
 
     def static(self, index: int) -> Float[np.ndarray, "static *grid"]:
         return self._static[index]
@@ -106,8 +99,7 @@ class WellStore:
 
         by_rank = (family.scalars + family.static, family.vectors, ())
         groups = [
-            _label(file.create_group(f"t{rank}_fields"), field_names=list(names))
-            for rank, names in enumerate(by_rank)
+            _label(file.create_group(f"t{rank}_fields"), field_names=list(names)) for rank, names in enumerate(by_rank)
         ]
 
         def field(rank: int, name: str, *, time: bool) -> h5py.Dataset:

@@ -24,14 +24,13 @@ class Burgers(PeriodicFamily):
     grids = ((64, 64), (256,), (32, 32, 32))
     frames = 100
     time_step = 0.02
+    span = 0.2
     parameters: ClassVar = {
         "viscosity": Parameter(
             "0.0075:0.015", "Sets the width of fronts", above=True, stored=True, by_dimension={3: "0.03:0.06"}
         ),
         **{
-            f"c_{axis}": Parameter(
-                "0.5:1", f"Speed along {axis} where u = 1", least=-np.inf, stored=True, axes=n
-            )
+            f"c_{axis}": Parameter("0.5:1", f"Speed along {axis} where u = 1", least=-np.inf, stored=True, axes=n)
             for n, axis in enumerate("xyz", start=1)
         },
         **STEPPING,
@@ -61,7 +60,7 @@ class Burgers(PeriodicFamily):
 
     def pace(self, state: State, basis: Fourier, values: Values) -> np.ndarray:
         reach = sum(abs(c) * k for c, k in zip(_speeds(values), basis.largest, strict=True))
-        return np.abs(basis.inverse(state)) * reach / 3
+        return np.abs(basis.inverse(state)).max(axis=-1, keepdims=True) * reach / 3
 
 
 def _speeds(values: Values) -> list:

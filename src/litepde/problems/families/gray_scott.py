@@ -35,7 +35,7 @@ class GrayScott(PeriodicFamily):
     name = "gray-scott"
     scalars = ("A", "B")
     grids = ((64, 64), (256,), (32, 32, 32))
-    time_step = 50
+    time_step = span = 50
     parameters: ClassVar = {
         "regime": Parameter(",".join(REGIMES), "A named pair of F and k", words=tuple(REGIMES)),
         "F": Parameter(None, "Feed rate, in place of the regime's", most=1, stored=True),
@@ -77,18 +77,24 @@ class GrayScott(PeriodicFamily):
         return np.hstack([-d * basis.squared - loss for d, loss in zip(DIFFUSIVITIES, losses, strict=True)])
 
     def nonlinear(self, basis: Fourier, values: Values) -> Callable[[State], State]:
-        supply = (values["F"] * basis.grid.cells * (basis.squared == 0)).astype(basis.complex)
+        supply = values["F"].ravel().astype(basis.real) * basis.grid.cells
+        mean_of_a = (slice(None), 0, *(0,) * basis.grid.dimensions)
+        signs = basis.factors(np.array(-1), np.array(1))
 
         def reaction(state: State) -> State:
-            fields = basis.inverse(state)
+            a, b = basis.inverse(state).swapaxes(0, 1)
+            a *= np.square(b, out=b)
             # What A loses B gains, so one transform serves both.
-            converted = basis.forward(fields[:, :1] * np.square(fields[:, 1:]))
-            return np.hstack([supply - converted, converted])
+            rate = signs * basis.forward(a)[:, None]
+            rate[mean_of_a] += supply
+            return rate
 
         return reaction
 
     def pace(self, state: State, basis: Fourier, values: Values) -> np.ndarray:
-        return np.ones_like(values["F"])
+        # The reaction is ten times as fast in the first moments as in a grown pattern.
+        a, b = np.abs(basis.inverse(state)).swapaxes(0, 1)
+        return 0.25 + b * (b + 2 * a) / 2
 
 
 def _bumps(grid: Grid, random: np.random.Generator) -> Float[np.ndarray, "*grid"]:

@@ -48,7 +48,7 @@ class GaussianVortices(CompressibleFamily):
 
 
 class RichtmyerMeshkov(CompressibleFamily):
-    """A blast wave that crosses the rippled edge of a dense disc, again and again, and grows fingers on it."""
+    """A blast wave that keeps crossing the rippled edge of a dense disc, and grows fingers on it."""
 
     name = "ce-rm"
     time_step = 0.1

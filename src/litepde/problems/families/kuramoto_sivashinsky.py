@@ -26,11 +26,10 @@ class KuramotoSivashinsky(PeriodicFamily):
     grids = ((128,), (64, 64), (32, 32, 32))
     frames = 51
     time_step = 0.5
+    span = 50
     parameters: ClassVar = {
         "viscosity": Parameter(1, "Strength of the fourth-order damping", above=True, stored=True),
-        "length": Parameter(
-            64, "Side of the periodic box", least=1, shared=True, by_dimension={2: 32, 3: 16}
-        ),
+        "length": Parameter(64, "Side of the periodic box", least=1, shared=True, by_dimension={2: 32, 3: 16}),
         "warmup": replace(STEPPING["warmup"], default=50),
         "courant": STEPPING["courant"],
     }
@@ -42,14 +41,13 @@ class KuramotoSivashinsky(PeriodicFamily):
         return 0.5 * values["viscosity"] ** 0.5
 
     def start(self, basis: Fourier, run: Run) -> Spectrum:
-        random, grid, u = run.random(), basis.grid, np.zeros(basis.grid.shape)
-        # Waves drawn from the band that grows, the same on any grid.
+        random, grid = run.random(), basis.grid
+        # Sixteen waves from the band that grows, the same on any grid.
         most = max(1, int(grid.lengths[0] / (2 * np.pi * max(run.values["viscosity"], 1) ** 0.5)))
-        for _ in range(16):
-            size, phase = random.normal(0, 0.3), random.random()
-            turns = sum(random.integers(-most, most + 1) * x for x in grid.points) / grid.lengths[0]
-            u += size * np.cos(2 * np.pi * (turns + phase))
-        return basis.project(u[None]) * (basis.squared > 0)
+        counts = random.integers(-most, most + 1, (grid.dimensions, 16))
+        turns = sum(x[..., None] * count for x, count in zip(grid.points, counts, strict=True))
+        waves = random.normal(0, 0.3, 16) * np.cos(2 * np.pi * (turns / grid.lengths[0] + random.random(16)))
+        return basis.project(waves.sum(axis=-1)[None]) * (basis.squared > 0)
 
     def rates(self, basis: Fourier, values: Values) -> np.ndarray:
         return basis.squared - values["viscosity"] * basis.squared**2

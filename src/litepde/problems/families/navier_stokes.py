@@ -14,9 +14,7 @@ from litepde.problems.solvers.fourier import Fourier, Spectrum
 
 DISSIPATION = {
     "viscosity": Parameter(0, "Ordinary kinematic viscosity", stored=True),
-    "spectral_viscosity": Parameter(
-        0.05, "Damps only modes above √N, as a viscosity of this / N", stored=True
-    ),
+    "spectral_viscosity": Parameter(0.05, "Damps only modes above √N, as a viscosity of this / N", stored=True),
     **STEPPING,
 }
 
@@ -25,6 +23,7 @@ class IncompressibleFamily(PeriodicFamily):
     """The Navier-Stokes equations with no mean flow. The state is the vorticity."""
 
     vectors = ("velocity",)
+    span = 0.1
 
     def rates(self, basis: Fourier, values: Values) -> np.ndarray:
         size = min(basis.grid.shape)
@@ -33,19 +32,19 @@ class IncompressibleFamily(PeriodicFamily):
         return -(values["viscosity"] + values["spectral_viscosity"] / size * share) * basis.squared
 
     def nonlinear(self, basis: Fourier, values: Values) -> Callable[[State], State]:
-        # Basdevant's form: v·∇ω = (∂xx - ∂yy) uv + ∂xy (v² - u²) takes four transforms, not five.
+        # Basdevant's form, v·∇ω = (∂xx - ∂yy) uv + ∂xy (v² - u²), takes four transforms instead of five.
         kx, ky = basis.wavenumbers
-        swirl, (of_product, of_difference) = basis.swirl(), basis.factors(kx**2 - ky**2, kx * ky)
+        swirl, (of_product, of_difference) = basis.swirl(), basis.factors(kx**2 - ky**2, -kx * ky)
 
         def advection(state: State) -> State:
             velocity = basis.inverse(swirl * state)
-            u, v = velocity[:, 0], velocity[:, 1]
-            product = u * v
+            u, v = velocity[:, :1], velocity[:, 1:]
+            rate = basis.forward(u * v)
+            rate *= of_product
             np.square(velocity, out=velocity)
-            v -= u
-            u[:] = product
-            stresses = basis.forward(velocity)
-            return of_product * stresses[:, :1] + of_difference * stresses[:, 1:]
+            difference = basis.forward(u - v)
+            rate += np.multiply(of_difference, difference, out=difference)
+            return rate
 
         return advection
 
@@ -72,11 +71,11 @@ class PiecewiseConstant(IncompressibleFamily):
             np.sinc(k.ravel() / (20 * np.pi)) * np.exp(-1j * np.outer(centres - width / 2, k)) / (10 * width)
             for k, width in zip(basis.wavenumbers, basis.grid.spacing, strict=True)
         )
-        return basis.factors(np.einsum("ij,ik,jl->kl", patches, along_x, along_y) * (basis.squared > 0))
+        return basis.factors(along_x.T @ patches @ along_y * (basis.squared > 0))
 
 
 class KolmogorovFlow(PiecewiseConstant):
-    """The same patchwork of vorticity, driven into diagonal jets by a steady force.
+    """The same patchwork of vorticity, stirred by a steady diagonal force.
 
     The force is (f, -f), where f is the static field `force`, a multiple of sin 2π(x + y).
     """
@@ -95,7 +94,7 @@ class KolmogorovFlow(PiecewiseConstant):
         return lambda state: advection(state) + source
 
     def pace(self, state: State, basis: Fourier, values: Values) -> np.ndarray:
-        gain = values["force"][:, 0] * self.time_step * basis.largest.sum()
+        gain = values["force"][:, 0] * self.span * basis.largest.sum()
         return super().pace(state, basis, values) + gain / 2
 
 

@@ -25,12 +25,10 @@ class RayleighBenard(ExponentialFamily[Channel]):
     vectors = ("velocity",)
     grids = ((128, 32),)
     frames = 61
-    time_step = 0.5
+    time_step = span = 0.5
     parameters: ClassVar = {
         "Rayleigh": Parameter("1e4:1e5", "Buoyancy over diffusion", least=1, logarithmic=True, stored=True),
-        "Prandtl": Parameter(
-            "0.5,1,2", "Viscosity over diffusivity", above=True, logarithmic=True, stored=True
-        ),
+        "Prandtl": Parameter("0.5,1,2", "Viscosity over diffusivity", above=True, logarithmic=True, stored=True),
         "stratification": Parameter(1, "Share of the buoyancy drop that starts in the interior", most=1),
         "noise": Parameter(0.05, "Size of the initial disturbance", most=1),
         "length": Parameter(4, "Width of the periodic box", least=0.1, shared=True),

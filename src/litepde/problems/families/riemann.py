@@ -65,15 +65,16 @@ class CurvedPatches(Quadrants):
 
 
 class UncertainInterfaces(CurvedPatches):
-    """Strong shocks and near-vacuum from four fast quadrants of gas with rippled borders.
+    """Shocks and shear layers from four quadrants of hot gas with rippled borders.
 
-    The default reaches Mach 5 and more. speed=1 gives a mild, subsonic set.
+    speed=10 is the recipe as printed. It passes Mach 5, opens near-vacuum, and crosses half the box
+    between frames.
     """
 
     name = "ce-rpui"
     parameters: ClassVar = {
         "modes": Parameter(1, "Waves per axis that ripple the borders", least=1, most=4, whole=True),
-        "speed": _speed(10),
+        "speed": _speed(1),
         **GAS,
     }
     amplitude = 0.01
@@ -99,8 +100,8 @@ class MultiQuadrants(Quadrants):
         "gamma": replace(GAS["gamma"], default="1.13,1.22,1.3,1.33,1.365,1.4,1.404,1.453,1.597,1.76"),
         "courant": GAS["courant"],
     }
-    densities = (0.1, 2)
-    pressures = (0.1, 2)
+    densities = (0.2, 1.6)
+    pressures = (0.2, 1.6)
 
     def domain(self, shape: tuple[int, ...], values: Values) -> Grid:
         return Grid.cube(shape, 0, 1, (values["boundary"], values["boundary"]))
@@ -108,9 +109,7 @@ class MultiQuadrants(Quadrants):
     def patches(self, grid: Grid, run: Run) -> tuple[int, Sequence[Int[np.ndarray, "#x #y"]]]:
         count = run.values["pieces"]
         edges = run.random("borders").uniform(0.7, 1.3, (2, count)).cumsum(axis=1)
-        return count, [
-            np.searchsorted(cuts / cuts[-1], x) for cuts, x in zip(edges, grid.points, strict=True)
-        ]
+        return count, [np.searchsorted(cuts / cuts[-1], x) for cuts, x in zip(edges, grid.points, strict=True)]
 
     def observe(self, state: Frame, runs: Sequence[Run]) -> Frame:
         density, pressure, energy, *_ = super().observe(state, runs)[0]

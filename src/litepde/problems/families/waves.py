@@ -21,10 +21,7 @@ def _from_rest(
     from litepde.problems.solvers import acoustics
 
     start = np.stack([pressure, *np.zeros((2, *grid.shape))])
-    return (
-        state[None]
-        for state in acoustics.evolve(start, grid, density=density, speed=speed, time_step=time_step)
-    )
+    return (state[None] for state in acoustics.evolve(start, grid, density=density, speed=speed, time_step=time_step))
 
 
 class GaussianWaves(Family):
@@ -37,6 +34,7 @@ class GaussianWaves(Family):
     scalars = ("displacement",)
     static = ("wave_speed",)
     frames = 15
+    time_step = 0.025
     parameters: ClassVar = {"pulses": Parameter("2:6", "Gaussians at the start", least=1, most=8, whole=True)}
 
     def domain(self, shape: tuple[int, ...], values: Values) -> Grid:
@@ -61,9 +59,7 @@ class GaussianWaves(Family):
             pulses = pulses * (random.random() > 0.01) if crowded else [*pulses, (centre, width)]
         # With unit density, the pressure of a sound wave obeys exactly this equation.
         displacement = np.sum([grid.bump(*pulse) for pulse in pulses], axis=0)
-        return _from_rest(
-            displacement, grid, np.ones(grid.shape), self.static_fields(grid, run)[0], time_step
-        )
+        return _from_rest(displacement, grid, np.ones(grid.shape), self.static_fields(grid, run)[0], time_step)
 
     def observe(self, state: Frame, runs: Sequence[Run]) -> Frame:
         return state[:, :1]

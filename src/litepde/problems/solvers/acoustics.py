@@ -12,7 +12,15 @@ from jaxtyping import Float
 
 from litepde.problems.family import MOST_STEPS
 from litepde.problems.grid import Grid
-from litepde.problems.solvers.stencils import GHOSTS, boundary_codes, compiled, fill_ghosts, limit
+from litepde.problems.solvers.stencils import (
+    GHOSTS,
+    boundary_codes,
+    compiled,
+    fill_ghosts,
+    limit,
+    load_line,
+    store_line,
+)
 
 State = Float[np.ndarray, "3 x y"]
 """Pressure, x velocity and y velocity."""
@@ -47,9 +55,7 @@ def _sweep(state: np.ndarray, axis: int, ratio: float, sides: np.ndarray) -> Non
     leftward, rightward = np.empty(padded), np.empty(padded)
     pressure_flux, velocity_flux = np.empty(padded), np.empty(padded)
     for line in range(lines):
-        for row in range(4):
-            for i in range(size):
-                cells[row, i + GHOSTS] = state[order[row], line, i] if axis else state[order[row], i, line]
+        load_line(state, order, axis, line, cells)
         fill_ghosts(cells, sides, 1)
         for i in range(padded - 1):
             rise, gain = pressure[i + 1] - pressure[i], velocity[i + 1] - velocity[i]
@@ -68,9 +74,4 @@ def _sweep(state: np.ndarray, axis: int, ratio: float, sides: np.ndarray) -> Non
             corrections = pressure_flux[i] - pressure_flux[i - 1], velocity_flux[i] - velocity_flux[i - 1]
             pressure[i] -= ratio * (impedance[i] * (from_left + from_right) + corrections[0])
             velocity[i] -= ratio * (from_left - from_right + corrections[1])
-        for row in range(2):
-            for i in range(size):
-                if axis:
-                    state[order[row], line, i] = cells[row, i + GHOSTS]
-                else:
-                    state[order[row], i, line] = cells[row, i + GHOSTS]
+        store_line(state, order, axis, line, cells)

@@ -14,7 +14,12 @@ from litepde.problems.solvers.stencils import compiled, inlined
 Flow = Float[np.ndarray, "around outward 4"]
 """Density, x velocity, y velocity and pressure."""
 
-MOST_ITERATIONS = 20_000
+MOST_ROUNDS = 200
+"""Convergence is judged after each round of a hundred iterations."""
+TOLERANCE = 1e-4
+"""Root mean square change of the density over a round."""
+DAMPING = 0.55
+"""Weight of a cell's own change in the implicit system. Below 1/2 the iteration can diverge."""
 
 
 def settle(start: Flow, nodes: Complex[np.ndarray, "around outward+1"], far: Four, gamma: float) -> Flow:
@@ -30,19 +35,16 @@ def settle(start: Flow, nodes: Complex[np.ndarray, "around outward+1"], far: Fou
     normals = -1j * np.diff(nodes, axis=1), 1j * (np.roll(nodes, -1, axis=0) - nodes)
     around, outward = (np.stack([n.real / abs(n), n.imag / abs(n), abs(n)], axis=-1) for n in normals)
     flow, residual = start.copy(), np.empty_like(start)
-    for _ in range(MOST_ITERATIONS // 100):
+    for rounds in range(MOST_ROUNDS):
         before = flow[..., 0].copy()
         for _ in range(100):
             _find_residual(flow, around, outward, far, gamma, residual)
             _relax(flow, around, outward, gamma, residual)
         change = np.sqrt(np.mean((flow[..., 0] - before) ** 2))
-        if not change > TOLERANCE:
+        # Now and then a weak shock creeps to and fro within its cell, which should not end a simulation.
+        if not change > TOLERANCE * max(1, rounds / 20):
             return flow
     return np.full_like(flow, np.nan)
-
-
-TOLERANCE = 1e-4
-"""Root mean square change of the density over a hundred iterations."""
 
 
 @inlined
@@ -94,9 +96,7 @@ def _find_residual(
     slopes = np.empty_like(flow)
     for i in range(count):
         for j in range(layers):
-            _put(
-                slopes, i, j, _slopes(_get(flow, i - 1, j), _get(flow, i, j), _get(flow, (i + 1) % count, j))
-            )
+            _put(slopes, i, j, _slopes(_get(flow, i - 1, j), _get(flow, i, j), _get(flow, (i + 1) % count, j)))
         # The wall cell has no inner neighbour, so it borrows the slope of the cell outside it.
         slope = _slopes(_get(flow, i, 0), _get(flow, i, 1), _get(flow, i, 2))
         cosine, sine, _ = wall = _face(outward, i, 0)
@@ -137,9 +137,7 @@ def _push(
 ) -> Four:
     """Return the extra inflow from a cell that has changed. `sign` is 1 if it lies behind the face."""
     cosine, sine, area = face
-    extra = add(
-        exact_flux(_turn(new, cosine, sine), gamma), -1.0, exact_flux(_turn(old, cosine, sine), gamma)
-    )
+    extra = add(exact_flux(_turn(new, cosine, sine), gamma), -1.0, exact_flux(_turn(old, cosine, sine), gamma))
     carried = add((0.0, 0.0, 0.0, 0.0), 0.5 * sign * area, _turn(extra, cosine, -sine))
     return add(carried, 0.5 * _signal(old, sound, face), change)
 
@@ -156,9 +154,7 @@ def _relax(flow: Flow, around: np.ndarray, outward: np.ndarray, gamma: float, re
             for j in range(layers) if sign > 0 else range(layers - 1, -1, -1):
                 old = _get(flow, i, j)
                 sound = sound_speed(old, gamma)
-                diagonal = _signal(old, sound, _face(around, i, j)) + _signal(
-                    old, sound, _face(around, after, j)
-                )
+                diagonal = _signal(old, sound, _face(around, i, j)) + _signal(old, sound, _face(around, after, j))
                 diagonal += _signal(old, sound, _face(outward, i, j))
                 diagonal += _signal(old, sound, _face(outward, i, j + 1))
                 change = add((0.0, 0.0, 0.0, 0.0), -1 / (DAMPING * diagonal), _get(residual, i, j))
@@ -172,6 +168,3 @@ def _relax(flow: Flow, around: np.ndarray, outward: np.ndarray, gamma: float, re
                     _put(residual, i, j + sign, add(_get(residual, i, j + sign), -1.0, push))
                 if sign < 0:
                     _put(flow, i, j, new)
-
-
-DAMPING = 0.55

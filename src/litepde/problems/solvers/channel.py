@@ -26,7 +26,7 @@ class Channel:
 
     def __init__(self, grid: Grid) -> None:
         self.grid, count = grid, 2 * grid.shape[1] // 3
-        self.columns = fft.next_fast_len(3 * grid.shape[0] // 2, real=True)
+        self.columns = 3 * ((grid.shape[0] + 1) // 2)
         self.wavenumbers = k = 2 * np.pi / grid.lengths[0] * np.arange((grid.shape[0] + 1) // 2)
         roots, weights = legendre.leggauss(3 * (count + 4) // 2)
         self.heights: Float[np.ndarray, " y"] = (roots + 1) / 2
@@ -85,9 +85,7 @@ class Channel:
         u, v, vorticity = _apply(self._flow, flow)
         return self._along_x(np.stack([_apply(self._scalar, scalar), u, 1j * v, vorticity]), self.columns)
 
-    def project(
-        self, source: Values, flux: Values, force: Values
-    ) -> Complex[np.ndarray, "2 wavenumber mode"]:
+    def project(self, source: Values, flux: Values, force: Values) -> Complex[np.ndarray, "2 wavenumber mode"]:
         """Return the modes of a scalar source - ∇·flux, and of the part of a force that moves the fluid."""
         source, flux_x, flux_y, force_x, force_y = self._weighted_spectrum(np.vstack([source, flux, force]))
         scalar = _apply(self._scalar.T, source - 1j * self.wavenumbers[:, None] * flux_x)
@@ -111,9 +109,7 @@ class Channel:
         return self._at_centres(_apply(self._pressure_at_centres, load))
 
     def _weighted_spectrum(self, values: Values) -> np.ndarray:
-        return (
-            np.asarray(fft.rfft(values, axis=-2, norm="forward"))[:, : len(self.wavenumbers)] * self._weights
-        )
+        return np.asarray(fft.rfft(values, axis=-2, norm="forward"))[:, : len(self.wavenumbers)] * self._weights
 
     def _at_centres(self, spectrum: np.ndarray) -> np.ndarray:
         half_cell = np.exp(0.5j * self.wavenumbers[:, None] * self.grid.spacing[0])

@@ -23,15 +23,15 @@ from litepde.problems.solvers.stencils import (
     inlined,
     larger,
     limit,
+    load_line,
+    store_line,
 )
 
 State = Float[np.ndarray, "4 x y"]
 """Density, x momentum, y momentum and total energy, each per unit volume."""
 
 
-def evolve(
-    start: State, grid: Grid, *, gamma: float, time_step: float, courant: float = 0.9
-) -> Iterator[State]:
+def evolve(start: State, grid: Grid, *, gamma: float, time_step: float, courant: float = 0.9) -> Iterator[State]:
     """Yield the state at intervals of `time_step`, starting with `start`. A run that fails yields NaN."""
     state, steps = np.array(start, np.float64, order="C"), 0
     spacing, sides = np.array(grid.spacing), boundary_codes(grid)
@@ -87,13 +87,15 @@ def _copy(source: np.ndarray, target: np.ndarray) -> None:
 @compiled
 def _crossing_rate(state: State, spacing: np.ndarray, gamma: float) -> float:
     """Return the most cells that a signal crosses per unit time."""
-    cells, rates = state.reshape(4, -1), np.empty(state[0].size)
+    cells, rates, fastest = state.reshape(4, -1), np.empty(state[0].size), 0.0
     per_x, per_y = 1 / spacing[0], 1 / spacing[1]
     for i in range(rates.size):
         gas = to_gas(_get(cells, i), gamma)
         sound = sound_speed(gas, gamma)
         rates[i] = larger((abs(gas[1]) + sound) * per_x, (abs(gas[2]) + sound) * per_y)
-    return rates.max()
+    for rate in rates:
+        fastest = larger(fastest, rate)
+    return fastest
 
 
 @compiled
@@ -106,9 +108,7 @@ def _sweep(source: State, target: State, axis: int, ratio: float, sides: np.ndar
     low, high, flux = np.empty((4, padded)), np.empty((4, padded)), np.empty((4, padded))
     order = (0, 1 + axis, 2 - axis, 3)
     for line in range(lines):
-        for row in range(4):
-            for i in range(size):
-                old[row, i + GHOSTS] = source[order[row], line, i] if axis else source[order[row], i, line]
+        load_line(source, order, axis, line, old)
         fill_ghosts(old, sides, 1)
         for i in range(padded):
             _put(gas, i, to_gas(_get(old, i), gamma))
@@ -116,16 +116,11 @@ def _sweep(source: State, target: State, axis: int, ratio: float, sides: np.ndar
             _find_slopes(gas[row], rough[row], slopes[row])
         _predict(gas, slopes, low, high, ratio, gamma)
         # Face i lies between cells i and i + 1.
-        for i in range(GHOSTS - 1, size + GHOSTS):
+        for i in range(padded - 1):
             _put(flux, i, hllc_flux(_get(high, i), _get(low, i + 1), gamma))
         if _update(old, flux, new, ratio) and not _repair(old, gas, flux, new, ratio, sides, gamma):
             return False
-        for row in range(4):
-            for i in range(size):
-                if axis:
-                    target[order[row], line, i] = new[row, i + GHOSTS]
-                else:
-                    target[order[row], i, line] = new[row, i + GHOSTS]
+        store_line(target, order, axis, line, new)
     return True
 
 
@@ -137,16 +132,15 @@ def _find_slopes(values: np.ndarray, rough: np.ndarray, slopes: np.ndarray) -> N
         rough[i + 1] = limit(0.5 * (behind + ahead), behind, ahead)
     for i in range(values.size - 4):
         behind, ahead = values[i + 2] - values[i + 1], values[i + 3] - values[i + 2]
-        slopes[i + 2] = limit(
-            (behind + ahead - 0.25 * (rough[i + 1] + rough[i + 3])) * (2 / 3), behind, ahead
-        )
+        slopes[i + 2] = limit((behind + ahead - 0.25 * (rough[i + 1] + rough[i + 3])) * (2 / 3), behind, ahead)
 
 
 @compiled
 def _predict(
     gas: np.ndarray, slopes: np.ndarray, low: np.ndarray, high: np.ndarray, ratio: float, gamma: float
 ) -> None:
-    """Find the gas at each cell's two faces half a step on."""
+    """Find the gas at each cell's two faces half a step on, falling back on the cell's mean."""
+    positive = np.empty(gas.shape[1], np.bool_)
     for i in range(gas.shape[1]):
         centre, slope = _get(gas, i), _get(slopes, i)
         density, u, _, pressure = centre
@@ -156,10 +150,15 @@ def _predict(
             u * slope[2],
             u * slope[3] + gamma * pressure * slope[1],
         )
-        later = add(centre, -0.5 * ratio, drift)
-        positive = (later[0] > 0.5 * abs(slope[0])) & (later[3] > 0.5 * abs(slope[3]))
-        _put(low, i, add(later, -0.5, slope) if positive else centre)
-        _put(high, i, add(later, 0.5, slope) if positive else centre)
+        _put(high, i, add(centre, -0.5 * ratio, drift))
+    # The work is split into loops with few outputs, since only those are vectorised.
+    for i in range(gas.shape[1]):
+        positive[i] = (high[0, i] > 0.5 * abs(slopes[0, i])) & (high[3, i] > 0.5 * abs(slopes[3, i]))
+    for row in range(4):
+        for i in range(gas.shape[1]):
+            now, later, half = gas[row, i], high[row, i], 0.5 * slopes[row, i]
+            low[row, i] = later - half if positive[i] else now
+            high[row, i] = later + half if positive[i] else now
 
 
 @inlined
@@ -172,11 +171,12 @@ def _is_physical(conserved: Four) -> bool:
 @compiled
 def _update(old: np.ndarray, flux: np.ndarray, new: np.ndarray, ratio: float) -> int:
     """Apply the fluxes, and return the number of cells that they leave unphysical."""
-    failures = 0
-    for i in range(GHOSTS, old.shape[1] - GHOSTS):
-        cell = add(_get(old, i), ratio, add(_get(flux, i - 1), -1.0, _get(flux, i)))
-        _put(new, i, cell)
-        failures += not _is_physical(cell)
+    size, failures = old.shape[1] - 2 * GHOSTS, 0
+    for row in range(4):
+        for i in range(size):
+            new[row, i + GHOSTS] = old[row, i + GHOSTS] + ratio * (flux[row, i + GHOSTS - 1] - flux[row, i + GHOSTS])
+    for i in range(size):
+        failures += not _is_physical(_get(new, i + GHOSTS))
     return failures
 
 

@@ -32,7 +32,7 @@ class Fourier:
         counts = np.meshgrid(*lines, indexing="ij", sparse=True)
         self.mask = reduce(np.logical_and, (abs(n) <= top for n, top in zip(counts, highest, strict=True)))
         self.wavenumbers = [2 * np.pi * n / length for n, length in zip(counts, grid.lengths, strict=True)]
-        self.largest = 2 * np.pi * np.divide(highest, grid.lengths)
+        self.largest = (2 * np.pi * np.divide(highest, grid.lengths)).astype(real)
         """The largest wavenumber kept along each axis."""
         self.squared: Float[np.ndarray, "*mode"] = reduce(np.add, (k**2 for k in self.wavenumbers))
         self.gradient = self.factors(*(1j * k for k in self.wavenumbers))

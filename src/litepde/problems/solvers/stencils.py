@@ -56,3 +56,27 @@ def fill_ghosts(line: np.ndarray, sides: np.ndarray, normal: int) -> None:
                 else:
                     value = row[edge]
                 row[edge + outward * (depth + 1)] = value
+
+
+@compiled
+def load_line(state: np.ndarray, fields: tuple[int, ...], axis: int, index: int, line: np.ndarray) -> None:
+    """Copy some fields of one row or column of a (field, x, y) state into a line, between its ghosts."""
+    for row, field in enumerate(fields):
+        if axis:
+            for i in range(state.shape[2]):
+                line[row, i + GHOSTS] = state[field, index, i]
+        else:
+            for i in range(state.shape[1]):
+                line[row, i + GHOSTS] = state[field, i, index]
+
+
+@compiled
+def store_line(state: np.ndarray, fields: tuple[int, ...], axis: int, index: int, line: np.ndarray) -> None:
+    """Do the reverse of `load_line`."""
+    for row, field in enumerate(fields):
+        if axis:
+            for i in range(state.shape[2]):
+                state[field, index, i] = line[row, i + GHOSTS]
+        else:
+            for i in range(state.shape[1]):
+                state[field, i, index] = line[row, i + GHOSTS]
