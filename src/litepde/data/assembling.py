@@ -17,7 +17,7 @@ from litepde.data.grids import extent, make_axis, same_points, stated_boundaries
 from litepde.data.layout import Expectation, Layout, lay_out
 from litepde.data.naming import same_units
 from litepde.data.options import Choice
-from litepde.data.readings import as_reading
+from litepde.data.readings import MOST_FIELDS, as_reading
 from litepde.data.rearranging import lacking, rearranged
 from litepde.data.roles import cast
 from litepde.data.schema import Boundary, Clock, Schema, labels
@@ -58,6 +58,9 @@ def _as_trajectories(items: list[Contents], axes: Sequence[str] | None) -> list[
     """Make each array of a list one trajectory. The axis along which they differ in length is time."""
     shapes = [item.arrays[BARE].shape for item in items]
     if axes is not None and (len(axes) == len(shapes[0]) or "trajectory" not in as_reading(axes)[:1]):
+        return items
+    if axes is None and len(shapes[0]) >= 4 and shapes[0][2] <= MOST_FIELDS:
+        # Each is in the standard order already.
         return items
     differ = [len(set(sizes)) > 1 for sizes in zip(*shapes, strict=False)]
 
@@ -186,7 +189,7 @@ def settle_constants(dataset: Dataset, keep: Sequence[str]) -> Dataset:
     if all(variable.name.casefold() in kept for variable in schema.parameters):
         return dataset
     table = np.array([trajectory.parameters() for trajectory in dataset])
-    same = np.isclose(table, table[0], rtol=1e-7, atol=0, equal_nan=True).all(axis=0)
+    same = [np.allclose(column, column[0], rtol=1e-7, atol=0, equal_nan=True) for column in table.T]
     varying = {
         v.name for v, fixed in zip(schema.parameters, same, strict=True) if not fixed or v.name.casefold() in kept
     }

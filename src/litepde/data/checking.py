@@ -61,7 +61,7 @@ class _Checked(Wrapped):
         if role not in self._missing:
             span = self._trajectory.span
             ends = [self._masked(read(index, slice(at, at + 1)), variables) for at in (span[0], span[-1])]
-            missing = np.isnan(np.concatenate(ends)).all(axis=0)
+            missing = np.isnan(ends[0][0]) & np.isnan(ends[1][0])
             # A variable with no values at all is not masked, but lost.
             missing[missing.reshape(len(missing), -1).all(axis=1)] = False
             self._missing[role] = np.packbits(missing)
@@ -92,7 +92,7 @@ class _Checked(Wrapped):
             raise self._error(self._schema.parameters[finite.argmin()], "", values[finite.argmin()], [])
         return values
 
-    def _error(self, variable: Variable, when: str, value: float, cell: list[np.intp]) -> DataError:
+    def _error(self, variable: Variable, when: str, value: np.ndarray, cell: list[np.intp]) -> DataError:
         where = f" at grid index {tuple(map(int, cell))}" if variable.gridded else ""
         found = f"has a value{where}, where other frames have none" if np.isfinite(value) else f"is {value}{where}"
         frames = " leave those frames out with --frames," if when and not self._schema.steady else ""

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from litepde.data.naming import canonical, is_position, role_of
-from litepde.data.readings import GRID, Evidence, Reading, Vector
+from litepde.data.readings import GRID, MOST_FIELDS, Evidence, Reading, Vector
 from litepde.data.stored import Contents, Stored
 from litepde.data.times import is_dated
 
@@ -23,6 +23,11 @@ def is_times(name: str, array: Stored) -> bool:
     return stated or role_of(name) == "time"
 
 
+def time_rank(name: str) -> int:
+    """Order the arrays that may be times: `time` before `step`, and last `T`, which is often a temperature."""
+    return 2 if name == "T" else int(canonical(name) not in ("time", "t", "tt"))
+
+
 def _monotonic(values: np.ndarray) -> bool:
     steps = np.diff(values.astype(float))
     return bool((steps > 0).all() or (steps < 0).all())
@@ -31,9 +36,10 @@ def _monotonic(values: np.ndarray) -> bool:
 def coordinates(arrays: Mapping[str, Stored]) -> dict[str, tuple[Stored, int | None]]:
     """Return the vectors of positions and of times, each with its place in the mesh that it came from."""
     found: dict[str, tuple[Stored, int | None]] = {}
+    others = [name for name, array in arrays.items() if name != "T" and is_times(name, array)]
     for name, array in arrays.items():
         long = [axis for axis, size in enumerate(array.shape) if size > 1]
-        timed = is_times(name, array)
+        timed = is_times(name, array) and (name != "T" or not others)
         if not timed and not (is_position(name) and array.dtype.kind in "iuf"):
             continue
         if not 1 <= len(long) <= 3 or not 0 < array.size <= _LARGEST_MESH:
@@ -45,7 +51,7 @@ def coordinates(arrays: Mapping[str, Stored]) -> dict[str, tuple[Stored, int | N
         along = varying[0] if len(long) > 1 else long[0]
         values = array.values()
         line = np.moveaxis(values, along, -1).reshape(-1, array.shape[along])
-        if (line == line[0]).all() and (timed or _monotonic(line[0])):
+        if (line == line[0]).all() and ((timed and name != "T") or _monotonic(line[0])):
             dims = array.dims and (array.dims[along],)
             vector = replace(array, shape=line[0].shape, read=line[0].__getitem__, dims=dims)
             found[name] = (vector, long.index(along) if len(long) > 1 else None)
@@ -89,7 +95,7 @@ def gather_evidence(
     positions: list[Vector] = []
     time: tuple[int, ...] = ()
     taken = {canonical(name) for name in known if name}
-    for name in sorted(vectors, key=lambda name: (canonical(name), len(contents.arrays[name].shape))):
+    for name in sorted(vectors, key=lambda name: (time_rank(name), canonical(name), len(contents.arrays[name].shape))):
         vector, place = vectors[name]
         axes = [axis for axis in free if not vector.dims or dims[axis] in (None, vector.dims[0])]
         fits = tuple(axis for axis in axes if shape[axis] == vector.size)
@@ -103,7 +109,9 @@ def gather_evidence(
         time = ()
     elif len(time) != 1:
         others = [array for array in contents.arrays.values() if array is not main]
-        starts = tuple(axis for axis in time or free if any(is_frame(other, main, axis, 0) for other in others))
+        # A copy of one of a few fields is no first frame.
+        series = [axis for axis in free if axis != 2 or len(shape) < 4 or shape[axis] > MOST_FIELDS]
+        starts = tuple(axis for axis in time or series if any(is_frame(other, main, axis, 0) for other in others))
         time = starts if len(starts) == 1 else time
     return Evidence(shape, tuple(known), tuple(dim is not None for dim in dims), tuple(positions), time, steady)
 

@@ -33,7 +33,9 @@ def make_axis(source: str, name: str, size: int, stored: Stored | None, *, named
         points = (points[1:] + points[:-1]) / 2
     northward = canonical(name) in ("lat", "rlat") or units.casefold().endswith(("north", "_n"))
     latitude = northward and "rad" not in units and bool(np.abs(points).max() <= 90)
-    return Axis(name=name, coordinates=points.tolist(), units=stored.units, even=even, latitude=latitude, named=named)
+    return Axis(
+        name=name, coordinates=tuple(points.tolist()), units=stored.units, even=even, latitude=latitude, named=named
+    )
 
 
 def _is_longitude(name: str, units: str) -> bool:

@@ -27,7 +27,8 @@ def by_name(values: np.ndarray, variables: tuple[Variable, ...], *, axis: int) -
 
 
 def attributes_of(variables: Sequence[Variable], name: str) -> dict[str, str]:
-    return {"units": variable.units for variable in variables if variable.name == name and variable.units}
+    units = next(variable.units for variable in variables if variable.name == name)
+    return {"units": units} if units else {}
 
 
 def future_times(data: Dataset, last_given: Sequence[int], steps: int) -> np.ndarray | None:

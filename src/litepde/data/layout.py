@@ -115,7 +115,7 @@ def _main_array(contents: Contents, choice: Choice, vectors: Mapping[str, object
     arrays = contents.arrays
     numeric = [name for name, array in arrays.items() if array.numeric and array.shape and name not in vectors]
     numeric = [name for name in numeric if not arrays[name].auxiliary] or numeric
-    others = {*(choice.static or ()), *(choice.forcing or ()), *(choice.parameters or ()), choice.mask}
+    others = {*(choice.static or ()), *(choice.parameters or ()), choice.mask}
     for names in (choice.fields, choice.inputs):
         # `velocity_x` is a channel of the array `velocity`.
         asked = [find(n, numeric) or find(n.rpartition("_")[0], numeric) for n in names or ()]
@@ -134,7 +134,13 @@ def _main_array(contents: Contents, choice: Choice, vectors: Mapping[str, object
         array = arrays[name]
         roles = [role_of(dim) for dim in array.dims or () if dim]
         long = sum(size > 1 for size in array.shape) - roles.count("field")
-        return ("time" in roles and "grid" in roles, long, array.size, len(array.shape))
+        return (
+            "time" in roles and "grid" in roles,
+            name not in (choice.forcing or ()),
+            long,
+            array.size,
+            len(array.shape),
+        )
 
     name = max(pool, key=rank)
     if arrays[name].size == 0 or len(arrays[name].shape) > 8:
@@ -198,7 +204,12 @@ def _inferred(contents: Contents, name: str, evidence: Evidence, expected: Expec
         reading = readings.decide(evidence)
         if reading and not clues.contradicts(main, reading, evidence):
             return reading
-        found = readings.plausible(evidence, most_fields=16) or readings.plausible(evidence, most_fields=256)
+        if reading:
+            # The values speak against the guess, so an axis without coordinates may be on the grid after all.
+            evidence = replace(evidence, labelled=(True,) * len(main.shape))
+        timeless = bool(main.dims) and None not in (main.dims or ())
+        found = readings.plausible(evidence, most_fields=16, timeless=timeless)
+        found = found or readings.plausible(evidence, most_fields=256)
     if len(found) == 1 and (expected or None not in evidence.known):
         return found[0]
     if not found:
@@ -208,9 +219,8 @@ def _inferred(contents: Contents, name: str, evidence: Evidence, expected: Expec
             "need a time axis and 1 to 3 grid axes, as in (trajectory, time, field, x, y). Name the axes with "
             "--axes, or choose another variable with --fields."
         )
-    found = [
-        r for r in found if readings.fields_in(r, main.shape) <= readings.MOST_FIELDS or r[0] == "trajectory"
-    ] or found
+    few = [r for r in found if readings.fields_in(r, main.shape) <= readings.MOST_FIELDS]
+    found = [*few, *[r for r in found if r not in few][:2]]
     pairs = "" if evidence.steady or evidence.time or expected else _steady_hint(contents, name)
     raise DataError(f"Cannot tell which axis is which for {where}." + _suggestions(contents, name, found) + pairs)
 
@@ -283,7 +293,7 @@ def _coordinate(
         counts = [sizes[other] for other in roles if roles[other] == "trajectory"]
         shapes = [[n for n in shape if n > 1] for shape in ([size], [*counts, size])]
         timed = [n for n, a in pool.items() if clues.is_times(n, a) and [s for s in a.shape if s > 1] in shapes]
-        return min(timed, key=lambda name: canonical(name) not in ("time", "t", "tt"), default=None)
+        return min(timed, key=clues.time_rank, default=None)
     for name, array in pool.items():
         lengths = [n for n in array.shape if n > 1]
         belongs = canonical(name) == canonical(dim) or (name in vectors and array.dims == (own,))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -163,20 +164,17 @@ def _steady_inputs(
     schema: Schema, contents: Contents, choice: Choice, starts_only: bool
 ) -> tuple[Contents, tuple[str, ...]]:
     """Return the contents, and the names to read as inputs beyond those that the model has."""
-    arrays = dict(contents.arrays)
-    if (
-        starts_only
-        and not any(len(array.shape) > len(schema.axes) or array.shape == schema.grid for array in arrays.values())
-        and not lacking([Variable(name=n) for n in choice.supplied.get("static", ())], schema.static)
-    ):
-        # No input is stored on a grid, so the model's own stands in for it.
-        given = [*arrays.values(), *choice.supplied.get("parameters", {}).values()]
-        count = max((np.shape(values)[0] for values in given if np.shape(values)), default=1)
-        blank = np.broadcast_to(np.float32(0), (count, *schema.grid))
-        arrays[schema.fields[0].name] = Stored.of(blank, dims=("trajectory", *(a.name for a in schema.axes)))
-        arrays |= {field.name: arrays[schema.fields[0].name] for field in schema.fields}
-        return replace(contents, arrays=arrays, grid=tuple(axis.name for axis in schema.axes)), choice.inputs or ()
-    if contents.bare and choice.inputs is None:
+    arrays, grid = dict(contents.arrays), tuple(axis.name for axis in schema.axes)
+    gridded = any(sum(size > 1 for size in a.shape) > 1 or a.shape == schema.grid for a in arrays.values())
+    if starts_only and not gridded and all(choice.is_supplied(variable.name) for variable in schema.static):
+        # No input is stored on a grid, so blank targets on the model's own stand in.
+        shapes = [array.shape for array in arrays.values()]
+        shapes += [np.shape(values) for values in choice.supplied.get("parameters", {}).values()]
+        shapes += [np.shape(values)[: -len(grid)] for values in choice.supplied.get("static", {}).values()]
+        blank = np.broadcast_to(np.float32(0), (max(map(prod, shapes), default=1), *schema.grid))
+        arrays |= {field.name: Stored.of(blank, dims=("trajectory", *grid)) for field in schema.fields}
+        return replace(contents, arrays=arrays, grid=grid), choice.inputs or ()
+    if contents.bare and choice.inputs is None and starts_only:
         return replace(contents, arrays={"input": arrays[BARE]}), ("input",)
     return contents, choice.inputs or ()
 
@@ -226,7 +224,7 @@ def _check_kind(schema: Schema, dataset: Dataset) -> None:
     if len(own.axes) != len(schema.axes):
         raise DataError(
             f"The model's grid has the axes {', '.join(a.name for a in schema.axes)}, but {dataset.name} has "
-            f"{', '.join(a.name for a in own.axes)}. Give it data of {len(schema.axes)} dimension(s), or correct --axes."
+            f"{', '.join(a.name for a in own.axes)}. Give it data with as many, or correct --axes."
         )
 
 

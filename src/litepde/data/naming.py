@@ -23,7 +23,7 @@ _DECORATION = re.compile(
 )
 _BOOKKEEPING = re.compile(
     r"(n|d|n_|num_?)[xyz]|nt|(n|n_|num_?)(dims?|points|cells|modes|save\w*)|.*(seed|version|timestamp)"
-    r"|res|resolution|grid_?size|id|index|rank|(wall|cpu|run|elapsed)_?time|t_?(end|max|final|start|0)"
+    r"|\d+|res|resolution|grid_?size|id|index|rank|(wall|cpu|run|elapsed)_?time|t_?(end|max|final|start|0)"
 )
 
 

@@ -109,7 +109,9 @@ def plausible(evidence: Evidence, *, most_fields: int, timeless: bool = False) -
 
 def _possible(reading: Reading, evidence: Evidence, timeless: bool) -> bool:
     guessed = [name for name, known in zip(reading, evidence.known, strict=True) if not known]
-    if any(reading.count(name) > 1 for name in guessed if name != GRID):
+    # Named dimensions may sweep several things, such as members and a parameter.
+    repeatable = (GRID, "trajectory") if all(evidence.labelled) and "trajectory" in evidence.known else (GRID,)
+    if any(reading.count(name) > 1 for name in guessed if name not in repeatable):
         return False
     grid = [axis for axis, name in enumerate(reading) if kind(name) == "grid"]
     names = [reading[axis] for axis in grid]
@@ -133,7 +135,8 @@ def decide(evidence: Evidence) -> Reading | None:
     shape = evidence.shape
     found = plausible(evidence, most_fields=MOST_FIELDS) or plausible(evidence, most_fields=32)
     # A dimension with a name of its own is not taken for time without a reason.
-    if "time" not in evidence.known and not evidence.time and not evidence.steady and any(evidence.labelled):
+    strange = any(labelled and not known for labelled, known in zip(evidence.labelled, evidence.known, strict=True))
+    if strange and "time" not in evidence.known and not evidence.time and not evidence.steady:
         return found[0] if len(found) == 1 and "time" not in found[0] else None
     roomy = [r for r in found if all(n >= SHORTEST_AXIS for a, n in zip(r, shape, strict=True) if a == GRID)]
     full = standard(len(shape) - 3 + evidence.steady, steady=evidence.steady)

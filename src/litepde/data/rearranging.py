@@ -23,7 +23,7 @@ class _Rearranged(Wrapped):
     ) -> None:
         super().__init__(source)
         self._picks, self._scalar_forcing = picks, scalar_forcing
-        self._order, self._flips = [0, 1, *(axis + 2 for axis in order)], [axis + 2 for axis in flips]
+        self._order, self._flips = [0, 1, *(axis + 2 for axis in order)], tuple(axis + 2 for axis in flips)
         self._turned = bool(flips) or order != sorted(order)
 
     def _pick(self, role: str, values: np.ndarray) -> np.ndarray:
@@ -31,7 +31,8 @@ class _Rearranged(Wrapped):
             return values
         values = values.take(np.array([pick or 0 for pick in picks], int), axis=1)
         if None in picks:
-            values[:, [pick is None for pick in picks]] = values[:, [pick is None for pick in picks]] * 0
+            # Multiplying keeps the NaN of masked cells.
+            values[:, [pick is None for pick in picks]] *= 0
         return values
 
     def _turn(self, values: np.ndarray) -> np.ndarray:
@@ -61,7 +62,7 @@ def rearranged(dataset: Dataset, *, axes: Sequence[Axis] | None = None, **wanted
     """
     schema, picks = dataset.schema, {}
     for role in ROLES:
-        own = getattr(schema, role)
+        own: tuple[Variable, ...] = getattr(schema, role)
         chosen = _picks(dataset.name, own, wanted.get(role, own))
         if chosen != list(range(len(own))):
             picks[role] = chosen

@@ -50,9 +50,11 @@ def cast(contents: Contents, layout: Layout, choice: Choice) -> Casting:
     taken, lacking = _take_named(contents, layout, choice, every, casting)
     left_out = dict(layout.left_out)
     for channel in every:
-        if channel in taken or choice.is_supplied(channel.variable.name):
+        if channel in taken or channel.variable.name in choice.supplied.get("forcing", ()):
             continue
         role = _usual_role(channel, layout, choice)
+        if role != "fields" and choice.is_supplied(channel.variable.name):
+            continue
         wanted = role == "parameters" and (choice.optional or not _has(layout, channel, "trajectory"))
         if role in ROLES and (getattr(choice, role) is None or wanted or (role == "fields" and lacking)):
             casting.channels[role].append(channel)
@@ -170,7 +172,8 @@ def _usual_role(channel: Channel, layout: Layout, choice: Choice) -> str | None:
         scalar = array.size == 1
         if array.auxiliary and array.auxiliary != "an auxiliary coordinate":
             return None if array.auxiliary == "an attribute" else array.auxiliary
-        if is_bookkeeping(channel.array) or (is_times(channel.array, array) and channel.array != "T"):
+        counts = scalar and channel.array in ("n", "N", "M") and array.values().item() in layout.sizes.values()
+        if counts or is_bookkeeping(channel.array) or (is_times(channel.array, array) and channel.array != "T"):
             return None if scalar else "a label, not a physical quantity"
         if timed and layout.count("time") > 1:
             return array.auxiliary or "varies in time but is not on the grid; name it in --forcing to use it"
@@ -201,8 +204,8 @@ def _real_parts(channel: Channel, layout: Layout, notes: list[str]) -> list[Chan
         step = frames // 4 + 1
         values = block.read(int(index), slice((frames - 1) % step, None, step))
         values = values[np.isfinite(values)]
-        real = max(real, np.abs(values.real).max(initial=0))
-        imaginary = max(imaginary, np.abs(values.imag).max(initial=0))
+        real = max(real, np.abs(np.real(values)).max(initial=0))
+        imaginary = max(imaginary, np.abs(np.imag(values)).max(initial=0))
     if imaginary > ROUND_OFF * real:
         return [replace(channel, variable=_with(channel, part=part)) for part in ("real", "imag")]
     notes.append(f"Dropped the imaginary part of {channel.variable.name}, which is only round-off.")

@@ -3,14 +3,8 @@
 from collections.abc import Iterator
 from math import prod
 
-import numpy as np
-
+from litepde.data.blocks import spread_over
 from litepde.data.dataset import CHUNK_VALUES, Dataset, Trajectory
-
-
-def spread(count: int, wanted: int) -> list[int]:
-    """Return up to `wanted` indices below `count`, evenly spaced, with the first and last among them."""
-    return np.unique(np.linspace(0, count - 1, min(count, wanted)).round().astype(int)).tolist()
 
 
 def sample(
@@ -20,6 +14,6 @@ def sample(
     frame = prod(dataset.schema.grid) * len(dataset.schema.fields)
     total = min(most_frames, max(2, most_values // frame))
     each = min(max(dataset.lengths), total, max(5, total // len(dataset)))
-    for index in spread(len(dataset), total // each):
+    for index in spread_over(len(dataset), total // each):
         trajectory = dataset.trajectories[index]
-        yield trajectory, spread(len(trajectory), each)
+        yield trajectory, spread_over(len(trajectory), each)

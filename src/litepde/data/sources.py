@@ -40,7 +40,7 @@ class Block:
 
     def __init__(self, layout: Layout, channels: Sequence[Channel]) -> None:
         array = self._array = layout.arrays[channels[0].array]
-        dims, shape = array.dims or (), array.shape
+        dims, shape = [dim or "" for dim in array.dims or ()], array.shape
         self.dtype, self.count = array.dtype, len(channels)
         at = {role: [] for role in ("trajectory", "time", "field", "grid")}
         for axis, dim in enumerate(dims):
@@ -80,7 +80,7 @@ class Block:
             out[...] = block
             return
         for channel, (position, imaginary) in enumerate(self._picks):
-            out[:, channel] = block[:, position].imag if imaginary else block[:, position].real
+            out[:, channel] = (np.imag if imaginary else np.real)(block[:, position])
 
 
 class ArraySource:

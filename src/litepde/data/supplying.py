@@ -70,7 +70,7 @@ def supply(dataset: Dataset, supplied: Mapping[str, Mapping[str, Any]], model: S
             for part in ("real", "imag") if complex_valued else (None,):
                 kept[role] += (Variable(name=name, part=part, gridded=gridded),)
                 for channels, row in zip(extra, rows, strict=True):
-                    channels[role].append(row.imag if part == "imag" else row.real)
+                    channels[role].append(np.imag(row) if part == "imag" else np.real(row))
     constants = {name: value for name, value in dataset.schema.constants.items() if name not in names}
     schema = dataset.schema.model_copy(update={**kept, "constants": constants})
     trajectories = (replace(t, source=_Supplied(t, channels)) for t, channels in zip(dataset, extra, strict=True))

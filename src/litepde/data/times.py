@@ -76,7 +76,7 @@ def _even_step(trajectory: Trajectory, times: np.ndarray) -> tuple[float, int | 
     steps = np.diff(since)
     if is_dated(times) and (months := _whole_months(times)):
         return float(steps.mean()), months
-    usual = np.median(steps)
+    usual = np.median(np.nan_to_num(steps))
     rounding = 2 * np.spacing(np.abs(times).max()) if times.dtype.kind == "f" else 0
     uneven = np.flatnonzero(~((np.abs(steps - usual) <= JITTER * usual + rounding) & (steps > 0)))
     # Calendar months differ by up to a tenth, and a gap among them is what should be shown.

@@ -31,7 +31,7 @@ class Handle:
 
     def arrays(self) -> Mapping[str, Any]:
         with _lock:
-            key = weakref.ref(self)
+            key: weakref.ref[Handle] = weakref.ref(self)
             if self._arrays is None:
                 self._arrays = self._load()
                 _recent[key] = self._resident

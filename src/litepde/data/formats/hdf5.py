@@ -65,7 +65,7 @@ def _stored(handle: Handle, name: str, dataset: h5py.Dataset) -> Stored | None:
     if dataset.shape is None or str(attributes.get("NAME")).startswith("This is a netCDF dimension but"):
         return None
     details = {"dims": _dims(dataset), "attributes": attributes}
-    if h5py.check_string_dtype(dataset.dtype) and dataset.size < 2**12:
+    if h5py.check_string_dtype(dataset.dtype) and len(dataset.shape) < 2 and sum(dataset.shape) < 2**12:
         return Stored.of(np.array(dataset.asstr(errors="replace")[()], dtype=str), **details)
     array = handle.stored(name, dataset.shape, dataset.dtype, **details)
     if dataset.dtype.names == ("real", "imag"):

@@ -21,7 +21,7 @@ def as_array(value: Any) -> np.ndarray:
         wide = value.dtype not in (torch.bfloat16, torch.complex32)
         return (value if wide else value.to(torch.promote_types(value.dtype, torch.float32))).numpy(force=True)
     if isinstance(value, np.ma.MaskedArray):
-        return value.astype(np.result_type(value.dtype, np.float32)).filled(np.nan)
+        return np.ma.filled(value.astype(np.result_type(value.dtype, np.float32)), np.nan)
     try:
         return np.asarray(value)
     except ValueError as error:

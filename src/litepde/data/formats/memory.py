@@ -44,13 +44,15 @@ def named_arrays(mapping: Mapping[Any, Any]) -> dict[str, Stored]:
 def _stored(value: Any) -> Stored:
     if hasattr(value, "chunks"):
         # An h5py, Zarr or Dask array, which may be larger than memory.
-        return Stored(tuple(value.shape), value.dtype, lambda key: as_array(value[key]))
+        return Stored(
+            tuple((0,) if value.shape is None else value.shape), value.dtype, lambda key: as_array(value[key])
+        )
     return Stored.of(as_array(value))
 
 
 def _from_xarray(value: Any) -> Contents:
     bare = not isinstance(value, Mapping) and value.name is None
-    dataset = value if isinstance(value, Mapping) else value.to_dataset(name=BARE if bare else value.name)
+    dataset: Any = value if isinstance(value, Mapping) else value.to_dataset(name=BARE if bare else value.name)
     arrays = {str(name): _from_variable(variable) for name, variable in dataset.variables.items()}
     for name in map(str, dataset.coords):
         arrays[name] = replace(arrays[name], auxiliary="an auxiliary coordinate")
