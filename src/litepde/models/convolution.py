@@ -67,8 +67,9 @@ class Convolution(nn.Module):
             x = functional.gelu(x)
         if self.kernel > 1:
             x = _wrap(x, self.periodic)
-            # Given channels last, torch reorders the weights to match, which dominates on a small grid.
-            if cpu_convolution.is_eager(x) and not torch.is_grad_enabled() and weight.numel() > x.numel():
+            # Given channels last, torch reorders the weights to match, which dominates on a small 2D grid.
+            inferring = cpu_convolution.is_eager(x) and not torch.is_grad_enabled()
+            if inferring and x.ndim == 4 and weight.numel() > x.numel():
                 x = x.contiguous()
         padding = [0 if wraps else self.kernel // 2 for wraps in self.periodic]
         return _FORWARD[len(self.periodic)](x, weight, bias, self.stride, padding)
