@@ -219,8 +219,10 @@ def _inferred(contents: Contents, name: str, evidence: Evidence, expected: Expec
             "need a time axis and 1 to 3 grid axes, as in (trajectory, time, field, x, y). Name the axes with "
             "--axes, or choose another variable with --fields."
         )
-    few = [r for r in found if readings.fields_in(r, main.shape) <= readings.MOST_FIELDS]
-    found = [*few, *[r for r in found if r not in few][:2]]
+    # Many fields are plausible only in a customary order.
+    found = [
+        r for r in found if readings.fields_in(r, main.shape) <= readings.MOST_FIELDS or readings.is_customary(r)
+    ] or found
     pairs = "" if evidence.steady or evidence.time or expected else _steady_hint(contents, name)
     raise DataError(f"Cannot tell which axis is which for {where}." + _suggestions(contents, name, found) + pairs)
 

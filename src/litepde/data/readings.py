@@ -70,6 +70,11 @@ def _follows(reading: Reading, order: tuple[str, ...]) -> bool:
     return all(order.index(kind(a)) <= order.index(kind(b)) for a, b in pairwise(reading))
 
 
+def is_customary(reading: Reading) -> bool:
+    """Tell whether the axes are in the standard order, or that with the fields last."""
+    return _follows(reading, _STANDARD) or _follows(reading, _FIELDS_LAST)
+
+
 def standard(dimensions: int, *, steady: bool) -> Reading:
     """Return litepde's own order, with every axis present."""
     return ("trajectory", *(() if steady else ("time",)), "field", *(GRID,) * dimensions)
