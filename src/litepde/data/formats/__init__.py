@@ -4,11 +4,19 @@ To add a format, write `read(path) -> list[Contents]` in a new module and add it
 """
 
 import zipfile
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
+from litepde.data.formats.places import is_place, is_remote, locate, open_binary, open_hdf5
+from litepde.data.schema import Axis
 from litepde.data.stored import Contents
 from litepde.errors import DataError, LitePDEError
+
+__all__ = ["Grid", "is_data", "is_place", "is_remote", "is_store", "locate", "open_hdf5", "read_path", "unreadable"]
+
+Grid = Sequence[int] | Sequence[Axis]
+"""Where to sample a mesh: so many cells along each axis, or the points of a saved model's axes."""
 
 _SIGNATURES = {
     b"\x93NUMPY": "npy",
@@ -19,16 +27,50 @@ _SIGNATURES = {
 }
 _BY_SUFFIX = {".mat": "matlab", ".h5": "hdf5", ".hdf5": "hdf5"}
 """For files with no signature at the start: MATLAB's version 4, and HDF5 behind a user block."""
-_KNOWN = ".npy, .npz, .pt, MATLAB, HDF5 and NetCDF files"
+_MESHES = (".vtk", ".vti", ".vtu", ".vtr", ".vts", ".pvd", ".series", ".foam")
+_SUFFIXES = {".npy", ".npz", ".pt", ".pth", ".nc", ".nc4", ".cdf", ".hdf", *_BY_SUFFIX, *_MESHES}
+_STORES = {"zarr.json": "zarr", ".zgroup": "zarr", ".zarray": "zarr", "system/controlDict": "meshes"}
+"""The files that mark a folder as one dataset."""
+_KNOWN = ".npy, .npz, .pt, MATLAB, HDF5, NetCDF, Zarr, VTK and OpenFOAM data"
+
+
+def _store_of(path: Path) -> str | None:
+    return next((module for marker, module in _STORES.items() if (path / marker).exists()), None)
+
+
+def is_store(path: Path) -> bool:
+    """Return whether this is a folder that `read_path` takes whole: a Zarr store or an OpenFOAM case."""
+    return path.suffix.lower() not in _SUFFIXES and _store_of(path) is not None
+
+
+def is_data(path: Path) -> bool:
+    """Return whether this is a store, or a file whose suffix or first bytes are those of a known format."""
+    if path.name.startswith("."):
+        return False
+    if path.is_dir():
+        return is_store(path)
+    if path.suffix.lower() in _SUFFIXES:
+        return True
+    try:
+        with open_binary(path) as file:
+            return file.read(8).startswith(tuple(_SIGNATURES))
+    except OSError:
+        return False
 
 
 def _format_of(path: Path) -> str:
-    with path.open("rb") as file:
+    if path.suffix.lower() not in _SUFFIXES and (module := _store_of(path)):
+        return module
+    if not is_remote(path) and path.is_dir():
+        raise DataError(f"{path} is a folder. Give the files in it, as in {path / '*.h5'}.")
+    with open_binary(path) as file:
         head = file.read(8)
+    if path.suffix.lower() in _MESHES:
+        return "meshes"
     if not head:
         raise DataError(f"{path} is empty. Write or copy it again.")
     if head.startswith(b"PK"):
-        with zipfile.ZipFile(path) as archive:
+        with open_binary(path) as file, zipfile.ZipFile(file) as archive:
             return "pytorch" if any(name.endswith("data.pkl") for name in archive.namelist()) else "npz"
     for signature, module in _SIGNATURES.items():
         if head.startswith(signature):
@@ -45,12 +87,12 @@ def _format_of(path: Path) -> str:
     raise DataError(f"{path} is in no format that litepde knows. It reads {_KNOWN}.")
 
 
-def read_path(path: Path) -> list[Contents]:
-    """Open a file by what it holds, whatever it is called."""
+def read_path(path: Path, grid: Grid | None = None) -> list[Contents]:
+    """Open a file or store by what it holds, whatever it is called. Only meshes take notice of `grid`."""
     try:
-        if path.is_dir():
-            raise DataError(f"{path} is a folder. Give the files in it, as in {path / '*.h5'}.")
-        return import_module(f"{__name__}.{_format_of(path)}").read(path)
+        name = _format_of(path)
+        module = import_module(f"{__name__}.{name}")
+        return module.read(path, grid) if name == "meshes" else module.read(path)
     except LitePDEError:
         raise
     except (FileNotFoundError, NotADirectoryError) as error:
