@@ -92,6 +92,8 @@ def refuse_for_dataset(choice: Choice, **options: Any) -> None:
 def _read(data: Any, axes: Sequence[str] | None, choice: Choice, inputs: Any, targets: Any) -> tuple[Dataset, Stated]:
     if inputs is None and targets is None:
         files = read_all(data, axes)
+        if pairs := files[0].pairs:
+            choice = replace(choice, inputs=pairs[0], fields=choice.fields or pairs[1])
     else:
         files, choice = _steady(data, axes, choice, inputs, targets)
     parts = [assemble(contents, choice, axes) for contents in files]

@@ -68,6 +68,8 @@ class Contents:
     grid: tuple[str, ...] = ()
     """Dimensions that the layout declares to be the grid, whatever they are called."""
     boundaries: Mapping[str, tuple[Boundary, Boundary]] = field(default_factory=dict)
+    pairs: tuple[tuple[str, ...], tuple[str, ...]] | None = None
+    """The file's own statement of `--inputs` and `--targets`."""
     split: Literal["train", "valid", "test"] | None = None
     notes: tuple[str, ...] = ()
 

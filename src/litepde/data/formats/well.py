@@ -43,7 +43,28 @@ def read(name: str, file: Any, stored: Mapping[str, Stored]) -> list[Contents]:
     for parameter in _names(file.attrs.get("simulation_parameters", [])):
         if (value := np.asarray(file.attrs.get(parameter))).size == 1 and value.dtype.kind in "biuf":
             arrays.setdefault(parameter, Stored.of(value.reshape(())))
-    return [Contents(name, arrays, grid=grid, boundaries=_boundaries(file, grid))]
+    contents = Contents(name, arrays, grid=grid, boundaries=_boundaries(file, grid))
+    return [_as_steady(contents) if file.attrs.get("steady") else contents]
+
+
+def _as_steady(contents: Contents) -> Contents:
+    """Take the fields that vary in time as targets, at their last time, and those that do not as inputs."""
+    arrays = {name: array for name, array in contents.arrays.items() if name != "time"}
+    targets = tuple(name for name, array in arrays.items() if "time" in (array.dims or ()))
+    inputs = tuple(name for name, array in arrays.items() if array.dims and name not in targets + contents.grid)
+    arrays |= {name: _at_last_time(arrays[name]) for name in targets}
+    return replace(contents, arrays=arrays, pairs=(inputs, targets))
+
+
+def _at_last_time(array: Stored) -> Stored:
+    dims = array.dims or ()
+    axis = dims.index("time")
+    return replace(
+        array,
+        shape=array.shape[:axis] + array.shape[axis + 1 :],
+        dims=dims[:axis] + dims[axis + 1 :],
+        read=lambda key: array.read((*key[:axis], array.shape[axis] - 1, *key[axis:])),
+    )
 
 
 def _listed(file: Any, group: str) -> list[str]:
