@@ -4,12 +4,15 @@ from pathlib import Path
 
 from litepde import display
 from litepde.data.blocks import spread_over
+from litepde.data.opening import open_dataset
 from litepde.files import check_output
 from litepde.fitting import fit
 from litepde.plan import seconds
 from litepde.problems.simulation import simulate
 from litepde.report.pictures import draw_comparison
 from litepde.surrogate.folder import check_folder
+
+SPIN_UP = 15
 
 
 def run_demo(out: str, *, budget: str, overwrite: bool) -> None:
@@ -19,7 +22,12 @@ def run_demo(out: str, *, budget: str, overwrite: bool) -> None:
     duration = seconds(budget)
 
     file = folder / "gray-scott.h5"
-    data = simulate("gray-scott", out=file, trajectories=48, parameters={"regime": "spots"}, overwrite=overwrite)
+    simulate(
+        "gray-scott", out=file, trajectories=48, frames=36, time_step=20, set={"regime": "maze"}, overwrite=overwrite
+    )
+    # In the first frames the random bumps collapse, and the least error changes which of them survive.
+    display.say(f"Leaving out the first {SPIN_UP} frames, before the pattern starts to grow.")
+    data = open_dataset(file, frames=f"{SPIN_UP}:")
     model = fit(data, out=folder / "model", budget=duration, overwrite=overwrite)
     if model.interrupted:
         raise KeyboardInterrupt
@@ -33,7 +41,7 @@ def run_demo(out: str, *, budget: str, overwrite: bool) -> None:
         predicted[0, :, -1][shown],
         columns=[f"step {step + 1}" for step in shown],
         field=data.schema.fields[-1].name,
-        title="Gray-Scott: a held-out run, rolled out from its first frame",
+        title="Gray-Scott: a held-out run, rolled out from one frame",
     )
     display.show(f"\nThe simulation beside the surrogate: {picture}")
     display.show(f"Next, try: litepde predict {folder / 'model'} {file} --steps 20 --out {folder / 'future.nc'}")

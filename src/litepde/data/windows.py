@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import cloudpickle
 import numpy as np
 import torch
 from jaxtyping import Float, Int
@@ -72,6 +73,13 @@ class Windows(torch.utils.data.Dataset[dict[str, Tensor]]):
         if self._held:
             self._rows = np.array([t.index for t in data])
             self._firsts = np.array([self._held.offsets[t.index] + t.span.start for t in data])
+
+    def __getstate__(self) -> bytes:
+        """Readers are closures, which plain pickle cannot send to a spawned `DataLoader` worker."""
+        return cloudpickle.dumps(self.__dict__)
+
+    def __setstate__(self, state: bytes) -> None:
+        self.__dict__ = cloudpickle.loads(state)
 
     @property
     def in_memory(self) -> bool:

@@ -106,6 +106,14 @@ def _transducing(request: Request, model: Model, stages: list[Stage]) -> tuple[M
     return model, stages
 
 
+def _gains_from_bf16(model: Model, work: sizing.Workload, batch: int) -> bool:
+    if isinstance(network := model.network, Fourier):
+        # On a CPU, narrow layers are bound by memory, where the fused float32 loops do better.
+        wide_enough = work.device != "cpu" or network.width >= 128
+        return wide_enough and network.width * work.cells * batch >= BF16_ACTIVATIONS
+    return isinstance(network, UNet) and 256 * work.cells * batch >= BF16_ACTIVATIONS
+
+
 def choose_plan(
     request: Request, tasks: Sequence[Task], base: Model | None, device: torch.device, processes: int
 ) -> Plan:
@@ -142,9 +150,7 @@ def choose_plan(
     if not written or "validation" not in written.model_fields_set:
         lengths = [n for task in tasks for n in task.split.valid.lengths]
         values["validation"] = sizing.choose_validation(work.steps(length, model, batch), stages[0], lengths)
-    width = model.network.width if isinstance(model.network, Fourier) else 256
-    large = not isinstance(model.network, Custom) and width * work.cells * batch >= BF16_ACTIVATIONS
-    if not written and large and has_fast_bf16(device):
+    if not written and _gains_from_bf16(model, work, batch) and has_fast_bf16(device):
         values["precision"] = "bfloat16"
     values |= given(length=length, data=request.reduction, model=model, stages=transducing, seed=request.first_seed)
     return validated(Plan, values, "In the plan with these options")
@@ -163,15 +169,14 @@ def describe_plan(run: Run) -> str:
         case Custom():
             name = network.name
     stages = [
-        (f"transduced to {stage.transduce.window} frames" if stage.transduce else "one step at a time")
-        if stage.unroll == 1
-        else f"unrolled over {stage.unroll} steps"
+        (f"transduced to {stage.transduce.window} frames and " if stage.transduce else "")
+        + ("one step at a time" if stage.unroll == 1 else f"unrolled over {stage.unroll} steps")
         for stage in plan.stages
     ]
     history = f" from {model.history} frames" if model.history > 1 else ""
+    course = "" if run.steppers[0].blueprint.data.steady else f": {', then '.join(stages)}"
     resumed = f" Resuming from step {run.progress.steps}." if run.progress.steps else ""
     return (
         f"Model: {name}; {weights:,} weights; predicts the {model.predict}{history}.\n"
-        f"Training for {plan.length} in {plan.precision}, batch {plan.stages[0].batch}: "
-        f"{', then '.join(stages)}.{resumed}"
+        f"Training for {plan.length} in {plan.precision}, batch {plan.stages[0].batch}{course}.{resumed}"
     )

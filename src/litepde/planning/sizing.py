@@ -18,6 +18,7 @@ LADDER = ((16, 3), (24, 3), (32, 3), (32, 4), (48, 4), (64, 4), (64, 6), (96, 6)
 """Widths and depths, from the cheapest."""
 UNET_PRODUCTS = {"9m": 2.2e5, "36m": 8.7e5, "76m": 1.9e6}
 """Multiply-adds per cell of a 2D grid."""
+FEWEST_WEIGHTS = 20_000
 VALIDATION_SHARE = 0.05
 
 
@@ -64,7 +65,7 @@ def choose_batch(work: Workload) -> int:
 
 
 def choose_fourier(work: Workload, length: Length) -> Fourier:
-    """Return the largest network whose step is short enough.
+    """Return the largest network whose step is short enough, with about no more weights than there is data.
 
     A longer run is spent half on more steps and half on larger ones: 15 ms each for a minute's run.
     """
@@ -74,7 +75,12 @@ def choose_fourier(work: Workload, length: Length) -> Fourier:
     halves = [min(size // 2 + 1, most) for size in work.grid]
     modes = (*(min(2 * half, size) for half, size in zip(halves[:-1], work.grid, strict=False)), halves[-1])
     networks = [Fourier(width=width, rank=min(width, 64), layers=layers, modes=modes) for width, layers in LADDER]
-    affordable = [n for n in networks if work.step_seconds(Model(network=n), batch) <= allowed]
+    affordable = [
+        network
+        for network in networks
+        if work.step_seconds(Model(network=network), batch) <= allowed
+        and 6 * network.layers * network.width**2 <= max(FEWEST_WEIGHTS, work.windows * work.cells)
+    ]
     return affordable[-1] if affordable else networks[0]
 
 
