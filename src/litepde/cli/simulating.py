@@ -51,9 +51,7 @@ def simulate(
         display.show("\n\n".join(map(registry.describe_family, families)))
         return
     if family is None:
-        raise OptionError(
-            f"Name a family to simulate: {', '.join(registry.FAMILIES)}. --list describes them."
-        )
+        raise OptionError(f"Name a family to simulate: {', '.join(registry.FAMILIES)}. --list describes them.")
     simulation.simulate(
         family,
         out=out or f"{registry.find_family(family).name}.h5",
