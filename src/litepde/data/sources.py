@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from litepde.data.dataset import Dataset, Source, Trajectory
-from litepde.data.formats import unreadable
+from litepde.data.formats import cause, unreadable
 from litepde.data.layout import Layout
 from litepde.data.schema import Variable
 from litepde.errors import DataError, LitePDEError
@@ -112,7 +112,7 @@ class ArraySource:
         except (LitePDEError, MemoryError):
             raise
         except Exception as error:
-            raise unreadable(self.name, error) from error
+            raise unreadable(self.name, error) from cause(self.name, error)
         return out
 
     def frames(self, index: int, time: slice) -> np.ndarray:

@@ -1,9 +1,9 @@
 """Windows of consecutive frames, as a torch dataset and in whole batches."""
 
+import pickle
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import cloudpickle
 import numpy as np
 import torch
 from jaxtyping import Float, Int
@@ -76,10 +76,12 @@ class Windows(torch.utils.data.Dataset[dict[str, Tensor]]):
 
     def __getstate__(self) -> bytes:
         """Readers are closures, which plain pickle cannot send to a spawned `DataLoader` worker."""
+        import cloudpickle
+
         return cloudpickle.dumps(self.__dict__)
 
     def __setstate__(self, state: bytes) -> None:
-        self.__dict__ = cloudpickle.loads(state)
+        self.__dict__ = pickle.loads(state)
 
     @property
     def in_memory(self) -> bool:

@@ -5,15 +5,27 @@ To add a format, write `read(path) -> list[Contents]` in a new module and add it
 
 import zipfile
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
-from litepde.data.formats.places import is_place, is_remote, locate, open_binary, open_hdf5
+from litepde.data.formats.places import is_place, is_remote, local_copy, locate, open_binary, open_hdf5
 from litepde.data.schema import Axis
 from litepde.data.stored import Contents
 from litepde.errors import DataError, LitePDEError
 
-__all__ = ["Grid", "is_data", "is_place", "is_remote", "is_store", "locate", "open_hdf5", "read_path", "unreadable"]
+__all__ = [
+    "Grid",
+    "cause",
+    "is_data",
+    "is_place",
+    "is_remote",
+    "is_store",
+    "locate",
+    "open_hdf5",
+    "read_path",
+    "unreadable",
+]
 
 Grid = Sequence[int] | Sequence[Axis]
 """Where to sample a mesh: so many cells along each axis, or the points of a saved model's axes."""
@@ -27,10 +39,12 @@ _SIGNATURES = {
 }
 _BY_SUFFIX = {".mat": "matlab", ".h5": "hdf5", ".hdf5": "hdf5"}
 """For files with no signature at the start: MATLAB's version 4, and HDF5 behind a user block."""
-_MESHES = (".vtk", ".vti", ".vtu", ".vtr", ".vts", ".pvd", ".series", ".foam")
+_MESHES = (".vtk", ".vti", ".vtu", ".vtr", ".vts", ".vtm", ".pvti", ".pvtu", ".pvtr", ".pvd", ".series", ".foam")
 _SUFFIXES = {".npy", ".npz", ".pt", ".pth", ".nc", ".nc4", ".cdf", ".hdf", *_BY_SUFFIX, *_MESHES}
 _STORES = {"zarr.json": "zarr", ".zgroup": "zarr", ".zarray": "zarr", "system/controlDict": "meshes"}
 """The files that mark a folder as one dataset."""
+_FETCHED_WHOLE = ("netcdf3", "pytorch", "matlab")
+"""Formats whose libraries need a file on this machine."""
 _KNOWN = ".npy, .npz, .pt, MATLAB, HDF5, NetCDF, Zarr, VTK and OpenFOAM data"
 
 
@@ -92,20 +106,37 @@ def read_path(path: Path, grid: Grid | None = None) -> list[Contents]:
     try:
         name = _format_of(path)
         module = import_module(f"{__name__}.{name}")
-        return module.read(path, grid) if name == "meshes" else module.read(path)
+        if name == "meshes":
+            return module.read(path, grid)
+        if is_remote(path) and name in _FETCHED_WHOLE:
+            copy = local_copy(path)
+            return [replace(part, name=part.name.replace(str(copy), str(path))) for part in module.read(copy)]
+        return module.read(path)
     except LitePDEError:
         raise
     except (FileNotFoundError, NotADirectoryError) as error:
+        if is_remote(path):
+            raise DataError(f"{path} cannot be reached. Check the address, the connection and your access.") from None
         raise DataError(f"{path} does not exist. Check the path.") from error
     except PermissionError as error:
         raise DataError(f"{path} may not be read. Check its permissions.") from error
     # Each library has its own errors for a damaged file, from KeyError to zlib.error.
     except Exception as error:
-        raise unreadable(str(path), error) from error
+        raise unreadable(str(path), error) from cause(str(path), error)
+
+
+def cause(name: str, error: Exception) -> Exception | None:
+    """Return the error to show in a traceback: none for an address, since it may quote credentials."""
+    return None if "://" in name else error
 
 
 def unreadable(name: str, error: Exception) -> DataError:
     """Return the error for a file that its library gave up on."""
+    if not cause(name, error):
+        return DataError(
+            f"{name} cannot be read ({type(error).__name__}). Check the connection and your access, that the file "
+            "is whole, and that the server can send parts of files. Or download it."
+        )
     return DataError(
         f"{name} cannot be read: it is truncated, damaged, still being written or not what its name says "
         f"({str(error) or type(error).__name__}). Write or copy it again. litepde reads {_KNOWN}."

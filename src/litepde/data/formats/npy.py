@@ -1,4 +1,4 @@
-"""NumPy's `.npy`: one bare array, memory-mapped."""
+"""NumPy's `.npy`: one bare array."""
 
 from pathlib import Path
 from typing import IO
@@ -6,7 +6,8 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from litepde.data.formats.handles import Handle
+from litepde.data.formats.places import open_binary
+from litepde.data.formats.raw import RawFile, dense_strides
 from litepde.data.stored import BARE, Contents
 from litepde.errors import DataError
 
@@ -18,13 +19,13 @@ def header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
 
 
 def read(path: Path) -> list[Contents]:
-    with path.open("rb") as file:
-        _, _, dtype = header(file)
+    with open_binary(path) as file:
+        shape, fortran, dtype = header(file)
+        offset = file.tell()
     if dtype.hasobject:
         raise DataError(
             f"{path} holds pickled Python objects, which could run any code if they were loaded. Save "
             "arrays of numbers instead: by name with numpy.savez, or one file for each trajectory."
         )
-    whole = path.absolute()
-    handle = Handle(lambda: {BARE: np.asarray(np.load(whole, mmap_mode="r"))})
-    return [Contents(str(path), handle.all_stored(), bare=True)]
+    array = RawFile(path).stored(offset, shape, dtype, dense_strides(shape, dtype, fortran=fortran))
+    return [Contents(str(path), {BARE: array}, bare=True)]

@@ -7,7 +7,10 @@ import os
 import re
 import sys
 from base64 import b64encode
+from functools import cache
+from hashlib import sha256
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import IO, Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -89,10 +92,37 @@ def open_binary(path: Path) -> IO[bytes]:
     """Open a file for reading here and there."""
     if not is_remote(path):
         return path.open("rb")
-    remote: Any = path
     caching = {"cache_type": "blockcache", "cache_options": {"maxblocks": BLOCKS_KEPT}}
-    return remote.fs.open(remote.path, "rb", block_size=BLOCK_BYTES, **caching)
+    system, name = _file_system(path)
+    return system.open(name, "rb", block_size=BLOCK_BYTES, **caching)
+
+
+def _file_system(path: Any) -> tuple[Any, str]:
+    """Return the file system for this process, whose connections a worker cannot share, and the name in it."""
+    import fsspec
+
+    return fsspec.filesystem(path.protocol, **path.storage_options), path.path
+
+
+def local_copy(path: Path) -> Path:
+    """Return the file or folder on this machine. A remote one is fetched once, and kept until the process ends."""
+    if not is_remote(path):
+        return path
+    system, name = _file_system(path)
+    copy = Path(_copies().name, sha256(system.ukey(name).encode()).hexdigest()[:16], path.name)
+    if not copy.exists():
+        part = copy.with_name("part")
+        part.parent.mkdir(exist_ok=True)
+        system.get(name, str(part), recursive=True) if path.is_dir() else system.get_file(name, str(part))
+        part.rename(copy)
+    return copy
+
+
+@cache
+def _copies() -> TemporaryDirectory[str]:
+    return TemporaryDirectory(prefix="litepde-")
 
 
 def open_hdf5(path: Path) -> h5py.File:
-    return h5py.File(open_binary(path) if is_remote(path) else path, "r")
+    # Each dataset of each open file has a chunk cache, and HDF5's own size for it adds up to gigabytes.
+    return h5py.File(open_binary(path) if is_remote(path) else path, "r", rdcc_nbytes=2**20)
