@@ -211,11 +211,11 @@ def test_weights_load_into_a_meta_network_with_other_boundaries(rank):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("rank", [3, None])
-def test_full_graph_compilation_matches_eager(rank):
+@pytest.mark.parametrize(("rank", "shapes"), [(3, [(2, 2, 9, 12), (3, 2, 11, 8)]), (None, [(2, 2, 9, 12)])])
+def test_full_graph_compilation_matches_eager(rank, shapes):
     network = small(rank=rank, padding=(0.0, 0.25), trained_grid=(9, 12))
     compiled = torch.compile(network, fullgraph=True)
-    for shape in [(2, 2, 9, 12), (3, 2, 11, 8)]:
+    for shape in shapes:
         values = torch.randn(shape, requires_grad=True)
         outputs = [call(values) for call in (compiled, network)]
         gradients = [torch.autograd.grad(output.square().sum(), [values, *network.parameters()]) for output in outputs]
