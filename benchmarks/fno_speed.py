@@ -162,7 +162,8 @@ def compare(name, *, tuned, seconds):
         megabytes = [(training_memory(side) if training else peak_memory(side.infer)) / 1e6 for side in sides]
         print(
             f"| {name} | {f'training, batch {case.batch}' if training else 'inference'} "
-            f"| {theirs * 1e3:,.1f} | {ours * 1e3:,.1f} | {theirs / ours:.2f} | {megabytes[0]:.3g} | {megabytes[1]:.3g} "
+            f"| {theirs * 1e3:,.1f} | {ours * 1e3:,.1f} | {theirs / ours:.2f} "
+            f"| {megabytes[0]:.3g} | {megabytes[1]:.3g} "
             f"| {'; '.join(side.describe(training=training) for side in sides)} |",
             flush=True,
         )
