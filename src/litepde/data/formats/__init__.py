@@ -9,6 +9,7 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
+from litepde.data.formats.extras import require
 from litepde.data.formats.places import is_place, is_remote, local_copy, locate, open_binary, open_hdf5
 from litepde.data.schema import Axis
 from litepde.data.stored import Contents
@@ -105,6 +106,8 @@ def read_path(path: Path, grid: Grid | None = None) -> list[Contents]:
     """Open a file or store by what it holds, whatever it is called. Only meshes take notice of `grid`."""
     try:
         name = _format_of(path)
+        if name == "meshes":
+            require("pyvista", "mesh", path)
         module = import_module(f"{__name__}.{name}")
         if name == "meshes":
             return module.read(path, grid)
