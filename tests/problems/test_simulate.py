@@ -186,6 +186,7 @@ def test_a_file_is_replaced_only_when_asked(tmp_path):
     assert not np.array_equal(small("ns-pwc", out=out, seed=1, overwrite=True).to_numpy(), first)
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_size_of_the_file(tmp_path):
     def peak(count):
         small("ce-rp", trajectories=1, frames=2)
@@ -225,6 +226,7 @@ def test_the_list_and_the_manual_cover_every_family(tmp_path):
         assert (docs / "images" / f"{name}.png").exists()
 
 
+@pytest.mark.slow
 def test_spectral_families_import_neither_numba_nor_torch():
     script = (
         "import sys, litepde; litepde.simulate('ns-pwc', trajectories=1, grid=8, frames=2); "
