@@ -262,3 +262,16 @@ def test_only_hardware_bf16_counts_as_fast(monkeypatch, capability, expected):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True, capability: True})
     assert has_fast_bf16(torch.device("cpu")) == (expected and torch.backends.mkldnn.is_available())
     assert not has_fast_bf16(torch.device("meta"))
+
+
+def test_axis_factors_start_as_compact_kernels_of_unit_mean_square():
+    torch.manual_seed(0)
+    two_sided, one_sided = (
+        torch.complex(*factor.detach().unbind(2))
+        for factor in FactoredWeights((32, 16), width=4, rank=8, layers=2).axes
+    )
+    for factor in (two_sided, one_sided):
+        torch.testing.assert_close(factor.abs().square().mean(1), torch.ones(2, 8))
+    energy = torch.fft.ifft(torch.fft.ifftshift(two_sided, dim=1), dim=1).abs().square()
+    assert energy[:, 9:-8].sum() < 1e-6 * energy.sum()
+    assert energy[:, 1].sum() > 0.05 * energy.sum()

@@ -5,6 +5,7 @@ compilers and bfloat16 all handle. Each class holds the weights of every layer, 
 grid takes a few operations per call instead of a few per layer.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -19,6 +20,9 @@ from litepde.models.fourier import Basis, analyse, synthesise
 Convolution = Callable[[Float[Tensor, "point channel"], Tensor | None], Float[Tensor, "point out"]]
 """One layer's spectral convolution on one grid, followed by an (out, channel) matrix if one is given."""
 
+# The narrowest and widest Gaussian envelope of a factor's first kernel.
+_KERNEL_CELLS = (0.7, 2.1)
+
 
 class FactoredWeights(nn.Module):
     """W[in, out, k₁, k₂, …] = Σᵣ scale[r] · inputs[in, r] · outputs[out, r] · axes₁[k₁, r] · axes₂[k₂, r] …
@@ -31,7 +35,11 @@ class FactoredWeights(nn.Module):
         self.scale = _random_complex(layers, rank, size=0.5)
         self.inputs = _random_complex(layers, width, rank, size=width**-0.5)
         self.outputs = _random_complex(layers, width, rank, size=rank**-0.5)
-        self.axes = nn.ParameterList(_random_complex(layers, count, rank, size=1.0) for count in modes)
+        self.axes = nn.ParameterList(torch.empty(layers, count, 2, rank) for count in modes)
+        if not self.scale.is_meta:  # Arithmetic there would import torch's compiler, which takes seconds.
+            reach = torch.empty(layers, 1, rank).uniform_(*map(math.log, _KERNEL_CELLS)).exp()
+            for axis, count in enumerate(modes):
+                self.axes[axis].detach().copy_(_compact_kernel(count, reach, one_sided=axis == len(modes) - 1))
 
     def convolutions(self, bases: Sequence[Basis]) -> list[Convolution]:
         """Return each layer's convolution, with the weights laid out for one grid and number type."""
@@ -167,3 +175,20 @@ def _multiply(values: Tensor, factors: Tensor) -> Tensor:
 def _random_complex(*shape: int, size: float) -> nn.Parameter:
     """Return complex normal weights whose root mean square modulus is `size`."""
     return nn.Parameter(torch.empty(*shape[:-1], 2, shape[-1]).normal_(std=size * 0.5**0.5))
+
+
+def _compact_kernel(count: int, reach: Float[Tensor, "layer 1 rank"], *, one_sided: bool) -> Tensor:
+    """Return `count` modes, of unit mean square, of random kernels that fade over `reach` cells.
+
+    Independent numbers for each mode would join every point to every other, whereas most equations act locally.
+    The grid has a cell for each mode of either sign.
+    """
+    cells = 2 * count if one_sided else count
+    wavenumbers = torch.arange(count) - (0 if one_sided else count // 2)
+    places = torch.arange(cells) - cells // 2
+    envelope = torch.exp(-((places[:, None] / reach) ** 2) / 2)
+    kernels = torch.randn(*envelope.shape[:2], 2, reach.shape[-1]) * envelope.unsqueeze(2)
+    angles = 2 * math.pi / cells * wavenumbers[:, None] * places
+    factors = angles.cos() @ kernels.flatten(2) - angles.sin() @ _times_i(kernels).flatten(2)
+    factors = factors.unflatten(2, (2, -1))
+    return factors / (2 * factors.square().mean((1, 2), keepdim=True)).sqrt()
