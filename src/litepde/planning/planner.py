@@ -70,7 +70,7 @@ def _default_stages(model: Model, tasks: Sequence[Task], batch: int, *, fine_tun
     """Return a one-step stage, and an unrolled one that teaches the model to live with its own errors."""
     rate = 2e-3 if isinstance(model.network, Custom) else 5e-4
     if isinstance(model.network, Fourier):
-        rate = 0.4 / max(32, model.network.width)
+        rate = 0.3 / max(32, model.network.width)
     first = Stage(
         share=0.75,
         batch=batch,
@@ -107,11 +107,15 @@ def _transducing(request: Request, model: Model, stages: list[Stage]) -> tuple[M
 
 
 def _gains_from_bf16(model: Model, work: sizing.Workload, batch: int) -> bool:
-    if isinstance(network := model.network, Fourier):
-        # On a CPU, narrow layers are bound by memory, where the fused float32 loops do better.
-        wide_enough = work.device != "cpu" or network.width >= 128
-        return wide_enough and network.width * work.cells * batch >= BF16_ACTIVATIONS
-    return isinstance(network, UNet) and 256 * work.cells * batch >= BF16_ACTIVATIONS
+    """On a CPU, bf16 gives up the fused float32 loops, which serve narrow Fourier layers and 2D convolutions."""
+    match model.network:
+        case Fourier(width=width):
+            fused = width < 128
+        case UNet():
+            width, fused = 256, len(work.grid) == 2
+        case Custom():
+            return False
+    return width * work.cells * batch >= BF16_ACTIVATIONS and not (fused and work.device == "cpu")
 
 
 def choose_plan(
