@@ -56,6 +56,14 @@ class Reading:
     """Use only these frames, as START:STOP:STEP."""
     coarsen: int | None = None
     """Average the grid down by this factor. `fit` still scores on the full grid."""
+    files: str | None = None
+    """What each of several files holds: trajectories, frames, or spans of time."""
+    table: str | None = None
+    """A CSV file of parameters with a row for each run, or none. Default: one found in the folder."""
+    split: str | None = None
+    """Use only this part of the data's own split: train, valid or test."""
+    grid: str | None = None
+    """For VTK and OpenFOAM: the cells to sample the mesh at, such as 64x48."""
 
 
 @Parameter(name="*", group="Training")

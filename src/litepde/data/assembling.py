@@ -1,90 +1,37 @@
 """From the named arrays of any format to a dataset, and from several of those to one."""
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from litepde.data.clues import is_times
 from litepde.data.dataset import Dataset, Trajectory
-from litepde.data.formats import read_path
-from litepde.data.formats.loose import as_array
-from litepde.data.formats.memory import is_xarray, read_object
 from litepde.data.grids import extent, make_axis, same_points, stated_boundaries
-from litepde.data.layout import Expectation, Layout, lay_out
+from litepde.data.layout import Expectation, Layout, UnclearAxesError, lay_out
 from litepde.data.naming import same_units
 from litepde.data.options import Choice
-from litepde.data.readings import MOST_FIELDS, as_reading
+from litepde.data.readings import as_reading
 from litepde.data.rearranging import lacking, rearranged
 from litepde.data.roles import cast
 from litepde.data.schema import Boundary, Clock, Schema, labels
 from litepde.data.sources import ROLES, ArraySource
-from litepde.data.stored import BARE, Contents, Stored
+from litepde.data.splicing import splice
+from litepde.data.stored import Contents, Stored
 from litepde.errors import DataError
 
 Stated = dict[str, tuple[Boundary, Boundary]]
 """The boundaries that metadata gives, by axis."""
 
 
-def read_all(data: Any, axes: Sequence[str] | None) -> list[Contents]:
-    """Return the contents of a path, an object in memory, or a list of those."""
-    if isinstance(data, str | os.PathLike):
-        return read_path(Path(data).expanduser())
-    if not isinstance(data, list | tuple):
-        return read_object(data)
-    if not data:
-        raise DataError("The list of data is empty. Give at least one path or array.")
-    if isinstance(data[0], list | tuple | int | float | complex):
-        return read_object(as_array(data))
-    found, paths = [], set()
-    for position, item in enumerate(data):
-        parts = read_all(item, axes)
-        if not isinstance(item, str | os.PathLike):
-            parts = [replace(part, name=f"item {position} of the list") for part in parts]
-        elif (path := Path(item).expanduser().resolve()) in paths:
-            raise DataError(f"{item} is given twice, and would be both trained and tested on. Give it once.")
-        else:
-            paths.add(path)
-        found += parts
-    if all(hasattr(item, "shape") and not is_xarray(item) for item in data):
-        return _as_trajectories(found, axes)
-    return found
-
-
-def _as_trajectories(items: list[Contents], axes: Sequence[str] | None) -> list[Contents]:
-    """Make each array of a list one trajectory. The axis along which they differ in length is time."""
-    shapes = [item.arrays[BARE].shape for item in items]
-    if axes is not None and (len(axes) == len(shapes[0]) or "trajectory" not in as_reading(axes)[:1]):
-        return items
-    if axes is None and len(shapes[0]) >= 4 and shapes[0][2] <= MOST_FIELDS:
-        # Each is in the standard order already.
-        return items
-    differ = [len(set(sizes)) > 1 for sizes in zip(*shapes, strict=False)]
-
-    def lifted(array: Stored) -> Stored:
-        def read(key: tuple[int | slice, ...]) -> np.ndarray:
-            return array.read(key[1:])[None][key[0]]
-
-        time = differ.index(True) if sum(differ) == 1 else None
-        dims = ("trajectory", *("time" if axis == time else None for axis in range(len(array.shape))))
-        return Stored((1, *array.shape), array.dtype, read, dims)
-
-    return [replace(item, arrays={BARE: lifted(item.arrays[BARE])}) for item in items]
-
-
 def assemble(
     contents: Contents, choice: Choice, axes: Sequence[str] | None, expected: Expectation | None = None
 ) -> tuple[Dataset, Stated]:
     """Return one file's trajectories, unchecked, with no time step and no boundaries yet."""
-    layout = lay_out(contents, choice, axes, expected)
-    casting = cast(
-        contents,
-        layout,
-        choice,
-    )
+    if contents.stacked and axes is not None and "time" not in as_reading(axes):
+        axes = ("time", *axes)
+    layout = _with_rows(contents, lay_out(contents, choice, axes, expected))
+    casting = cast(contents, layout, choice)
     variables = {role: tuple(channel.variable for channel in casting.channels[role]) for role in ROLES}
     if not variables["fields"] and not (expected and choice.steady):
         raise DataError(
@@ -107,7 +54,9 @@ def assemble(
     )
     source = ArraySource(contents.name, layout, casting.channels, times)
     span = range(layout.count("time"))
-    trajectories = tuple(Trajectory(source, i, span, contents.split) for i in range(layout.count("trajectory")))
+    count = layout.count("trajectory")
+    parts = contents.split if isinstance(contents.split, tuple) else (contents.split,) * count
+    trajectories = tuple(Trajectory(source, index, span, parts[index]) for index in range(count))
     stated = {
         axis.name: sides
         for axis in grid
@@ -115,6 +64,22 @@ def assemble(
     }
     notes = (*contents.notes, *filter(None, [layout.note]), *casting.notes)
     return Dataset(schema, trajectories, notes), stated
+
+
+def _with_rows(contents: Contents, layout: Layout) -> Layout:
+    """Add the parameters that a table gives, in place of any that the file has under those names."""
+    arrays, dims = dict(layout.arrays), tuple(layout.dims("trajectory"))
+    for name, values in contents.rows.items():
+        if len(values) not in (1, count := layout.count("trajectory")):
+            raise DataError(
+                f"The table has {len(values)} rows for {contents.name}, which holds {count} "
+                f"trajector{'y' if count == 1 else 'ies'}. Give one row for the file, or one for each trajectory."
+            )
+        if name in arrays and set(arrays[name].dims or ()) & set(layout.grid):
+            raise DataError(f"{name} is both a column of the table and a field of {contents.name}. Rename the column.")
+        own = dims if len(values) > 1 else ()
+        arrays[name] = Stored.of(values.reshape([layout.sizes[dim] for dim in own]), dims=own)
+    return replace(layout, arrays=arrays) if contents.rows else layout
 
 
 def _time_axis(contents: Contents, layout: Layout) -> tuple[Clock, np.ndarray | None]:
@@ -136,6 +101,17 @@ def _time_axis(contents: Contents, layout: Layout) -> tuple[Clock, np.ndarray | 
         return Clock(name=name), None
     units = "days" if times.dtype.kind in "MmO" else stored.units and stored.units.partition(" since ")[0]
     return Clock(name=name, units=units), times
+
+
+def join_files(files: Sequence[Contents], read: Callable[[Contents], Dataset], choice: Choice) -> Dataset:
+    """Return what `read` makes of each file as one dataset, with pieces of a run joined in time."""
+    try:
+        dataset = join([read(contents) for contents in files])
+    except UnclearAxesError as error:
+        if len(files) < 2 or choice.files or choice.steady or files[0].stacked:
+            raise
+        raise DataError(f"{error}\nIf each file is one frame, pass --files frames instead.") from error
+    return dataset if any(contents.whole for contents in files) else splice(dataset, choice.files)
 
 
 def join(parts: Sequence[Dataset]) -> Dataset:

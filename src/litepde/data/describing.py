@@ -1,5 +1,6 @@
 """How a dataset was read, for people and for programs."""
 
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -33,9 +34,16 @@ def describe(dataset: Dataset) -> str:
         rows.append(("constants", ", ".join(f"{name} = {value:.6g}" for name, value in schema.constants.items())))
     if schema.mask:
         rows.append(("mask", f"cells where {schema.mask} is not zero are left out"))
+    if parts := _parts(dataset):
+        rows.append(("own split", ", ".join(f"{count} {part}" for part, count in parts.items())))
     rows += [("note", note) for note in dataset.notes]
     heading = f"{dataset.name}: {title} on {' × '.join(map(str, schema.grid))} points"
     return f"{heading}\n{table([('', *row) for row in rows])}"
+
+
+def _parts(dataset: Dataset) -> dict[str, int]:
+    counts = Counter(trajectory.split for trajectory in dataset)
+    return {part: counts[part] for part in ("train", "valid", "test") if counts[part]}
 
 
 def describe_step(clock: Clock) -> str:
@@ -102,6 +110,7 @@ def summary(dataset: Dataset) -> dict[str, Any]:
         **{role: listed(getattr(schema, role)) for role in ("fields", "static", "parameters", "forcing")},
         "constants": dict(schema.constants),
         "mask": schema.mask,
+        "split": _parts(dataset),
         "notes": list(dataset.notes),
     }
 

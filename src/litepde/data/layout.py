@@ -17,6 +17,10 @@ from litepde.errors import DataError, OptionError
 _USUAL_INPUTS = ("x", "a", "input", "inputs", "coeff", "f", "k")
 
 
+class UnclearAxesError(DataError):
+    """An array has several readings, or none."""
+
+
 @dataclass(frozen=True)
 class Expectation:
     """What a saved model leads us to expect of the data."""
@@ -214,7 +218,7 @@ def _inferred(contents: Contents, name: str, evidence: Evidence, expected: Expec
         return found[0]
     if not found:
         stored = f" with dimensions {main.dims}" if main.dims else ""
-        raise DataError(
+        raise UnclearAxesError(
             f"{where[0].upper() if contents.bare else where[0]}{where[1:]}{stored} cannot be trajectories: they "
             "need a time axis and 1 to 3 grid axes, as in (trajectory, time, field, x, y). Name the axes with "
             "--axes, or choose another variable with --fields."
@@ -224,7 +228,9 @@ def _inferred(contents: Contents, name: str, evidence: Evidence, expected: Expec
         r for r in found if readings.fields_in(r, main.shape) <= readings.MOST_FIELDS or readings.is_customary(r)
     ] or found
     pairs = "" if evidence.steady or evidence.time or expected else _steady_hint(contents, name)
-    raise DataError(f"Cannot tell which axis is which for {where}." + _suggestions(contents, name, found) + pairs)
+    raise UnclearAxesError(
+        f"Cannot tell which axis is which for {where}." + _suggestions(contents, name, found) + pairs
+    )
 
 
 def _suggestions(contents: Contents, name: str, found: Sequence[Reading]) -> str:

@@ -9,14 +9,15 @@ import numpy as np
 
 from litepde.data import reducing
 from litepde.data.agreement import check_constants, matched_axes, matched_clock
-from litepde.data.assembling import assemble, join, read_all
+from litepde.data.assembling import assemble, join, join_files
 from litepde.data.channels import outer
 from litepde.data.checking import checked
 from litepde.data.dataset import Dataset
+from litepde.data.gathering import read_all
 from litepde.data.grids import axes_at
 from litepde.data.layout import Expectation
 from litepde.data.naming import canonical
-from litepde.data.opening import refuse_for_dataset, with_pairs
+from litepde.data.opening import refuse_for_dataset, select_part, with_pairs
 from litepde.data.options import Choice, Given, Names, find, parse_choice, parse_names, parse_renames
 from litepde.data.rearranging import lacking, rearranged
 from litepde.data.schema import Schema, Variable
@@ -46,6 +47,10 @@ def open_like(
     mask: Any = None,
     frames: str | slice | None = None,
     coarsen: int | Sequence[int] | None = None,
+    files: str | None = None,
+    table: Any = None,
+    split: str | None = None,
+    grid: str | Sequence[int] | None = None,
 ) -> Dataset:
     """Open data as a model with this schema needs it. Options are those of `open_dataset`, and rarely needed.
 
@@ -59,7 +64,16 @@ def open_like(
         time_factor: The data's frames are this many times closer in time than the model's.
         rename: "NAME_IN_FILE=NAME", or such a mapping, for variables that the model knows by another name.
     """
-    choice = parse_choice(fields=fields, static=static, parameters=parameters, forcing=forcing, mask=mask)
+    choice = parse_choice(
+        fields=fields,
+        static=static,
+        parameters=parameters,
+        forcing=forcing,
+        mask=mask,
+        files=files,
+        table=table,
+        grid=grid,
+    )
     renames = parse_renames(rename)
     choice = _checked_options(schema, choice, renames, periodic, pairs=inputs is not None or targets is not None)
     if isinstance(data, list | tuple) and data and all(isinstance(part, Dataset) for part in data):
@@ -69,16 +83,16 @@ def open_like(
         dataset = _as_model_names(schema, data, choice, renames)
     else:
         stated = parse_names("axes", axes, repeats=True)
-        files, choice = _read(schema, data, stated, choice, inputs, targets)
-        parts = (_assemble(schema, contents, stated, choice, renames, starts_only) for contents in files)
-        dataset = join(list(parts))
+        found, own = _read(schema, data, stated, choice, inputs, targets)
+        dataset = join_files(found, lambda part: _assemble(schema, part, stated, own, renames, starts_only), own)
+        choice = own
     _check_kind(schema, dataset)
     dataset = supply(dataset, choice.supplied, schema)
     dataset = _with_parameters(schema, dataset)
     check_constants(schema, dataset)
     _check_present(schema, dataset)
     dataset = rearranged(dataset, axes=schema.axes, **{role: getattr(schema, role) for role in ROLES})
-    dataset = reducing.select_frames(dataset, frames)
+    dataset = reducing.select_frames(select_part(dataset, split), frames)
     clock, notes = matched_clock(schema, dataset, time_factor)
     update = {"axes": matched_axes(schema, dataset), "clock": clock, "mask": schema.mask, "constants": schema.constants}
     dataset = Dataset(dataset.schema.model_copy(update=update), dataset.trajectories, (*dataset.notes, *notes))
@@ -124,9 +138,12 @@ def _checked_options(
 def _read(
     schema: Schema, data: Any, axes: Sequence[str] | None, choice: Choice, inputs: Any, targets: Any
 ) -> tuple[list[Contents], Choice]:
+    # Files that hold a frame or a variable each are joined as those of the training data were.
+    known = {role: getattr(choice, role) or tuple(_names(getattr(schema, role))) for role in ROLES}
+    hints = replace(choice, **known, optional=frozenset(known["fields"]), grid=choice.grid or schema.axes)
     if not schema.steady:
-        return read_all(data, axes), choice
-    files, names = with_pairs({} if data is None else data, axes, inputs, targets)
+        return read_all(data, axes, hints), choice
+    files, names = with_pairs({} if data is None else data, axes, hints, inputs, targets)
     return files, replace(choice, fields=names["targets"] or choice.fields, inputs=names["inputs"])
 
 

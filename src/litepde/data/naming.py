@@ -4,6 +4,8 @@ import re
 from functools import lru_cache
 from typing import Literal
 
+from litepde.data.stored import Part
+
 Role = Literal["trajectory", "time", "field", "grid"]
 
 _SPELLINGS: dict[Role, str] = {
@@ -16,6 +18,12 @@ _SPELLINGS: dict[Role, str] = {
     "width row col column space position easting northing pressurelevel xc yc zc",
 }
 _ROLES: dict[str, Role] = {word: role for role, words in _SPELLINGS.items() for word in words.split()}
+PARTS: dict[str, Part] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("valid", "val", "validation"), "valid"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+"""The names of folders and groups that hold one part of a split."""
 _SYNONYMS = {"latitude": "lat", "longitude": "lon", "long": "lon", "xx": "x", "yy": "y", "zz": "z"}
 _DECORATION = re.compile(
     r"^(grid|coords?|num|n)[_\- ]|[_\- ]?(coordinates?|coords?|grid|vec|values|vals|edges|cent(er|re)s)$"

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
-from litepde.errors import OptionError
+from litepde.data.numbering import Counted
+from litepde.data.schema import Axis
+from litepde.errors import OptionError, choices
 
 Names = str | Sequence[str]
 Given = Names | Mapping[str, Any]
@@ -29,6 +31,9 @@ class Choice:
     """Values that come with the call and not from the data, by role and then by name."""
     optional: frozenset[str] = frozenset()
     """Names that a model wants and the user did not type. If the data lacks one, the caller says so."""
+    files: Counted | None = None
+    table: Any = None
+    grid: tuple[int, ...] | tuple[Axis, ...] | None = None
 
     @property
     def steady(self) -> bool:
@@ -52,7 +57,15 @@ def parse_names(option: str, given: Names | None, *, repeats: bool = False) -> t
 
 
 def parse_choice(
-    *, fields: Names | None, static: Given | None, parameters: Given | None, forcing: Given | None, mask: Any
+    *,
+    fields: Names | None,
+    static: Given | None,
+    parameters: Given | None,
+    forcing: Given | None,
+    mask: Any,
+    files: str | None,
+    table: Any,
+    grid: str | Sequence[int] | None,
 ) -> Choice:
     names: dict[str, Any] = {"fields": parse_names("fields", fields)}
     supplied: dict[str, dict[str, Any]] = {}
@@ -65,7 +78,21 @@ def parse_choice(
         supplied.setdefault("static", {})["mask"], mask = mask, "mask"
     if names["fields"] == ():
         raise OptionError("--fields names nothing. Name at least one field, or leave the option out.")
+    if files is not None and files not in (kinds := get_args(Counted)):
+        raise OptionError(f"--files says what each file holds, but got {files!r}. {choices(str(files), kinds)}")
+    if table is not None and not isinstance(table, str) and not hasattr(table, "suffix"):
+        raise OptionError("table= is the path of a CSV file. For values that you hold, pass parameters={'Re': values}.")
+    names |= {"files": files, "table": table, "grid": _parse_grid(grid)}
     return Choice(**names, mask=mask, supplied={role: values for role, values in supplied.items() if values})
+
+
+def _parse_grid(grid: str | Sequence[int] | None) -> tuple[int, ...] | None:
+    if grid is None:
+        return None
+    sizes = [str(size).strip() for size in (re.split("[xX×,]", grid) if isinstance(grid, str) else np.ravel(grid))]
+    if not 1 <= len(sizes) <= 3 or not all(size.isdecimal() and int(size) > 1 for size in sizes):
+        raise OptionError(f"--grid is the number of cells along each of 1 to 3 axes, such as 64x48, but got {grid!r}.")
+    return tuple(map(int, sizes))
 
 
 def parse_frames(frames: str | slice | None) -> slice:

@@ -37,7 +37,7 @@ def cast(contents: Contents, layout: Layout, choice: Choice) -> Casting:
     casting = Casting({role: [] for role in ROLES}, {}, not (contents.bare and unlabelled), [])
     own = [channel for channel in every if channel.array == layout.main]
     asked = choice.fields or ()
-    if set(asked) - choice.optional and unlabelled and not any(_select(name, every) for name in asked):
+    if set(asked) - choice.optional and unlabelled and not _chooses(asked, every, own, bare=contents.bare):
         if len(asked) == len(own) and (contents.bare or len(own) > 1):
             casting.stored_names = {name: c.variable.name for name, c in zip(asked, own, strict=True)}
             renamed = [replace(c, variable=_with(c, name=name)) for name, c in zip(asked, own, strict=True)]
@@ -68,6 +68,21 @@ def cast(contents: Contents, layout: Layout, choice: Choice) -> Casting:
     return casting
 
 
+def _chooses(asked: tuple[str, ...], every: list[Channel], own: list[Channel], *, bare: bool) -> bool:
+    """Tell whether `--fields` picks stored variables, as opposed to naming the main array's channels."""
+    found = [bool(_select(name, every)) for name in asked]
+    if len(asked) != len(own) or len(own) == 1:
+        return any(found)
+    # A new name may happen to be the array's own, or one that we made up.
+    if bare:
+        return all(find(name, [channel.variable.name for channel in own]) for name in asked)
+    return (
+        all(found)
+        or any(_select(name, [c for c in every if c not in own]) for name in asked)
+        or any(find(name, [channel.variable.name for channel in own]) for name in asked)
+    )
+
+
 def _with(channel: Channel, **changes: object) -> Variable:
     return channel.variable.model_copy(update=changes)
 
@@ -85,7 +100,7 @@ def channels_of(layout: Layout) -> list[Channel]:
         parts = {d: n for d, n in zip(array.dims or (), array.shape, strict=True) if layout.role(d) == "field"}
         count = prod(parts.values())
         names = [name] if count == 1 else [f"{name}_{position}" for position in range(count)]
-        along: list[tuple[str, ...]] = [()] * count
+        along: list[tuple[str, ...]] = [array.along] * count
         if array.components:
             order = len(parts) if count == len(array.components) ** len(parts) else 2
             along = list(product(array.components, repeat=order))

@@ -11,6 +11,7 @@ import numpy as np
 from litepde.data.schema import Boundary
 
 Key = tuple[int | slice, ...]
+Part = Literal["train", "valid", "test"]
 BARE = "u"
 """What we call an array that has no name."""
 
@@ -30,6 +31,8 @@ class Stored:
     """What it is, if it describes other arrays. It is then used only as a coordinate or on request."""
     components: tuple[str, ...] = ()
     """For a vector or tensor, the axes that its components point along."""
+    along: tuple[str, ...] = ()
+    """For one component of a vector, stored by itself, the axis that it points along."""
 
     @classmethod
     def of(cls, array: np.ndarray, **details: Any) -> "Stored":
@@ -49,6 +52,24 @@ class Stored:
 
     def values(self) -> np.ndarray:
         return np.asarray(self.read((slice(None),) * len(self.shape)))
+
+    def part(self, axis: int, which: int | slice) -> "Stored":
+        """Return the array at one index along an axis, which it then lacks, or over a range of them."""
+        chosen = range(self.shape[axis])[which]
+        if isinstance(chosen, int):
+            return replace(
+                self,
+                shape=self.shape[:axis] + self.shape[axis + 1 :],
+                dims=self.dims and self.dims[:axis] + self.dims[axis + 1 :],
+                read=lambda key: self.read((*key[:axis], chosen, *key[axis:])),
+            )
+
+        def read(key: Key) -> np.ndarray:
+            inner = chosen[key[axis]]
+            at = inner if isinstance(inner, int) else slice(inner.start, inner.stop, inner.step)
+            return self.read((*key[:axis], at, *key[axis + 1 :]))
+
+        return replace(self, shape=(*self.shape[:axis], len(chosen), *self.shape[axis + 1 :]), read=read)
 
     def then(self, convert: Callable[[np.ndarray], np.ndarray], dtype: Any) -> "Stored":
         """Return the array with `convert` applied to each block that is read."""
@@ -70,8 +91,22 @@ class Contents:
     boundaries: Mapping[str, tuple[Boundary, Boundary]] = field(default_factory=dict)
     pairs: tuple[tuple[str, ...], tuple[str, ...]] | None = None
     """The file's own statement of `--inputs` and `--targets`."""
-    split: Literal["train", "valid", "test"] | None = None
+    split: Part | tuple[Part, ...] | None = None
+    """The part of the data's own split that all its trajectories belong to, or that each does."""
     notes: tuple[str, ...] = ()
+    mask: str | None = None
+    """The file's own statement of `--mask`."""
+    source: str | None = None
+    """The published layout that it follows."""
+    whole: bool = False
+    """Its trajectories are complete, and never pieces to join with other files."""
+    stacked: bool = False
+    """It is a series of files, and its first axis, time, is in none of them."""
+    rows: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Parameters from a table: one value, or one for each trajectory."""
+
+    def noting(self, *notes: str) -> "Contents":
+        return replace(self, notes=(*self.notes, *notes))
 
 
 def short_names(paths: Iterable[str]) -> dict[str, str]:

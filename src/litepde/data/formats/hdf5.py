@@ -6,37 +6,41 @@ from typing import Any
 import h5py
 import numpy as np
 
-from litepde.data.formats import well
+from litepde.data.formats import dedalus, mae_pdes, pdebench, pdegym, well
 from litepde.data.formats.cf import plain_attributes, scalars
 from litepde.data.formats.handles import Handle
 from litepde.data.formats.loose import gather
+from litepde.data.formats.places import open_hdf5
 from litepde.data.stored import Contents, Stored
+from litepde.errors import DataError
 
-_LAYOUTS = (well,)
-"""Modules with `recognises(file)` and `read(name, file, arrays)`, for layouts with rules of their own."""
-
-
-def open_file(path: Path) -> h5py.File:
-    return h5py.File(path, "r")
+_LAYOUTS = (well, pdegym, pdebench, dedalus, mae_pdes)
+"""Modules with `recognises(file, name)` and `read(name, file, arrays)`, for layouts with rules of their own."""
 
 
 class _Datasets(dict[str, Any]):
     """A file's datasets, each looked up once, since that costs more than reading a small frame."""
 
     def __init__(self, path: Path) -> None:
-        self._file = open_file(path)
+        self._file = open_hdf5(path)
 
     def __missing__(self, name: str) -> Any:
         return self.setdefault(name, self._file[name])
 
 
 def read(path: Path) -> list[Contents]:
-    with open_file(path) as file:
+    with open_hdf5(path) as file:
+        if "NumMeshBlocks" in file.attrs or "LogicalLocations" in file:
+            raise DataError(
+                f"{path} is Athena++ output, whose arrays are lists of mesh blocks and not grids. Assemble each "
+                "frame on one grid, as Athena++'s athena_read.athdf does, and save those with numpy.savez."
+            )
         arrays = stored_arrays(path, file)
         for layout in _LAYOUTS:
-            if layout.recognises(file):
+            if layout.recognises(file, str(path)):
                 return layout.read(str(path), file, arrays)
-        for group in {"", *(name.rpartition("/")[0] for name in arrays)}:
+        groups = {"/".join(name.split("/")[:depth]) for name in arrays for depth in range(name.count("/") + 1)}
+        for group in sorted(groups):
             for name, scalar in scalars(file[group or "/"].attrs).items():
                 arrays.setdefault(f"{group}/{name}".lstrip("/"), scalar)
     return gather(str(path), arrays)

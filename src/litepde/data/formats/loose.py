@@ -2,14 +2,18 @@
 
 import re
 import sys
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from litepde.data.formats.cf import decoded
-from litepde.data.naming import role_of
+from litepde.data.naming import PARTS
+from litepde.data.numbering import counted_by, natural
+from litepde.data.readings import MOST_FIELDS
 from litepde.data.stored import BARE, Contents, Stored, short_names, text
 from litepde.errors import DataError
 
@@ -39,30 +43,65 @@ def flatten(value: Any, path: str = "") -> dict[str, np.ndarray]:
 
 
 def gather(name: str, arrays: Mapping[str, Stored], **details: Any) -> list[Contents]:
-    """Return the contents of a container: one, or one for each numbered run in it."""
-    runs: dict[str, dict[str, Stored]] = {}
-    shared = {}
+    """Return the contents of a container: one, or one for each run, frame or part of a split in it."""
+    return _divide(name, ", ", arrays, {}, details)
+
+
+def _divide(
+    name: str, separator: str, arrays: Mapping[str, Stored], shared: dict[str, Stored], details: dict[str, Any]
+) -> list[Contents]:
+    members: dict[str, dict[str, Stored]] = {}
+    rest = dict(shared)
+    stems = Counter(path.rstrip("0123456789.") for path in arrays)
+    stems.update(match[1] for path in arrays if (match := re.fullmatch(r"(.*\D0)\d{2,}", path)))
     for path, array in arrays.items():
-        if match := _run_of(path):
-            runs.setdefault(match[1], {})[match[3] or match[1].rpartition("/")[0] or BARE] = array
+        if found := _member_of(path, stems):
+            member = members.setdefault(found[0], {})
+            member[found[1]] = array
+            if not path.endswith(f"/{found[1]}") and isinstance(time := array.attributes.get("time"), Real):
+                member["time"] = Stored.of(np.asarray(time), dims=())
         else:
-            shared[path] = array
-    if len(runs) < 2 or not all(any(len(a.shape) > 1 for a in run.values()) for run in runs.values()):
-        return [_contents(name, arrays, details)]
-    order = sorted(runs, key=lambda run: [int(number) for number in re.findall(r"\d+", run)])
-    return [_contents(f"{name}, {run}", shared | runs[run], details) for run in order]
+            rest[path] = array
 
+    def is_filled(key: str) -> bool:
+        # Vectors in numbered members may be the rows of one array, unless the names say that they are frames.
+        least = 1 if counted_by(key.rstrip("0123456789._-= ")) == "frames" or rest else 2
+        return any(len(array.shape) >= least and array.size >= 4 for array in members[key].values())
 
-def _run_of(path: str) -> re.Match[str] | None:
-    """Split `runs/case_12/u` after the part that numbers a run."""
-    match = re.fullmatch(r"((?:[^/]*/)*?([^/\d]*)\d+)(?:/(.*))?", path)
-    stem = match[2].strip("_- ") if match else ""
-    if stem and role_of(stem) == "time" and match and match[3]:
-        raise DataError(
-            f"{match[1]} looks like one of a series of groups that hold a frame each, which litepde does "
-            "not join. Stack the frames into one array with a time axis."
+    if len(members) < 2 or not all(map(is_filled, members)):
+        return [_contents(name, shared | dict(arrays), details)]
+    return [
+        contents
+        for key in sorted(members, key=natural)
+        for contents in _divide(
+            f"{name}{separator}{key}",
+            "/",
+            members[key],
+            rest,
+            details | ({"split": PARTS[key]} if key in PARTS else {}),
         )
-    return match if not stem or role_of(stem) == "trajectory" else None
+    ]
+
+
+def _member_of(path: str, stems: Mapping[str, int]) -> tuple[str, str] | None:
+    """Split `runs/case_12/u` into the member that it belongs to, and its name there. `u/12` and `u_0012` give `u`."""
+    parts = path.split("/")
+    if len(parts) > 1 and parts[0] in PARTS:
+        return parts[0], "/".join(parts[1:])
+    for at, part in enumerate(parts):
+        if not (match := re.fullmatch(r"(\D*?)[\W_]*(\d+(?:\.\d+)?)", part)):
+            continue
+        counts = not match[1] or counted_by(match[1])
+        if counts and at < len(parts) - 1:
+            return "/".join(parts[: at + 1]), "/".join(parts[at + 1 :])
+        # A few arrays such as u1 and u2, or t0 and t1, are variables.
+        series = stems.get(path.rstrip("0123456789."), 0) > MOST_FIELDS or re.fullmatch(r"\d{3,}", match[2])
+        if at == len(parts) - 1 and counts and (series or match[1] != "t"):
+            return part, "/".join(parts[:at]) or BARE
+        # Zeros in front tell a series from levels, such as u850 and u500.
+        if at == len(parts) - 1 and stems.get(f"{path.rstrip('0123456789.')}0", 0):
+            return match[2], "/".join([*parts[:at], match[1]])
+    return None
 
 
 def _contents(name: str, arrays: Mapping[str, Stored], details: dict[str, Any]) -> Contents:

@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from litepde.data.formats import fno
 from litepde.data.formats.handles import Handle
 from litepde.data.formats.loose import flatten, gather
+from litepde.data.formats.places import open_binary, open_hdf5
 from litepde.data.stored import Contents, Stored
 
 
 def read(path: Path) -> list[Contents]:
-    with path.open("rb") as file:
+    with open_binary(path) as file:
         hdf5 = file.read(10) == b"MATLAB 7.3"
-    return gather(str(path), _read_hdf5(path) if hdf5 else _read_classic(path.absolute()))
+    arrays = _read_hdf5(path) if hdf5 else _read_classic(path.absolute())
+    return [contents] if (contents := fno.read(str(path), arrays)) else gather(str(path), arrays)
 
 
 def _read_classic(path: Path) -> dict[str, Stored]:
@@ -28,16 +31,18 @@ def _read_classic(path: Path) -> dict[str, Stored]:
         return [plain(cell) for cell in value.flat] if value.dtype == object else value
 
     def load() -> dict[str, np.ndarray]:
-        return flatten({name: plain(value) for name, value in loadmat(path, appendmat=False).items()})
+        with open_binary(path) as file:
+            return flatten({name: plain(value) for name, value in loadmat(file).items()})
 
-    resident = sum(8 * int(np.prod(shape)) for _, shape, _ in whosmat(path, appendmat=False))
+    with open_binary(path) as file:
+        resident = sum(8 * int(np.prod(shape)) for _, shape, _ in whosmat(file))
     return Handle(load, resident=resident).all_stored()
 
 
 def _read_hdf5(path: Path) -> dict[str, Stored]:
-    from litepde.data.formats.hdf5 import open_file, stored_arrays
+    from litepde.data.formats.hdf5 import stored_arrays
 
-    with open_file(path) as file:
+    with open_hdf5(path) as file:
         arrays = stored_arrays(path, file)
     return {
         name: _as_in_matlab(array)

@@ -10,10 +10,11 @@ from litepde.data.schema import Boundary
 from litepde.data.stored import Contents, Key, Stored, text
 from litepde.errors import DataError
 
+SOURCE = "The Well"
 _KINDS: dict[str, Boundary] = {"periodic": "periodic", "wall": "wall", "open": "open"}
 
 
-def recognises(file: Any) -> bool:
+def recognises(file: Any, name: str) -> bool:
     return "t0_fields" in file and "dimensions" in file and "spatial_dims" in file["dimensions"].attrs
 
 
@@ -43,7 +44,7 @@ def read(name: str, file: Any, stored: Mapping[str, Stored]) -> list[Contents]:
     for parameter in _names(file.attrs.get("simulation_parameters", [])):
         if (value := np.asarray(file.attrs.get(parameter))).size == 1 and value.dtype.kind in "biuf":
             arrays.setdefault(parameter, Stored.of(value.reshape(())))
-    contents = Contents(name, arrays, grid=grid, boundaries=_boundaries(file, grid))
+    contents = Contents(name, arrays, grid=grid, boundaries=_boundaries(file, grid), source=SOURCE, whole=True)
     return [_as_steady(contents) if file.attrs.get("steady") else contents]
 
 
@@ -52,19 +53,8 @@ def _as_steady(contents: Contents) -> Contents:
     arrays = {name: array for name, array in contents.arrays.items() if name != "time"}
     targets = tuple(name for name, array in arrays.items() if "time" in (array.dims or ()))
     inputs = tuple(name for name, array in arrays.items() if array.dims and name not in targets + contents.grid)
-    arrays |= {name: _at_last_time(arrays[name]) for name in targets}
+    arrays |= {name: arrays[name].part((arrays[name].dims or ()).index("time"), -1) for name in targets}
     return replace(contents, arrays=arrays, pairs=(inputs, targets))
-
-
-def _at_last_time(array: Stored) -> Stored:
-    dims = array.dims or ()
-    axis = dims.index("time")
-    return replace(
-        array,
-        shape=array.shape[:axis] + array.shape[axis + 1 :],
-        dims=dims[:axis] + dims[axis + 1 :],
-        read=lambda key: array.read((*key[:axis], array.shape[axis] - 1, *key[axis:])),
-    )
 
 
 def _listed(file: Any, group: str) -> list[str]:
