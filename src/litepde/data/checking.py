@@ -55,6 +55,8 @@ class _Checked(Wrapped):
     def _series(self, role: str, read: Read, time: slice) -> np.ndarray:
         variables, index = getattr(self._schema, role), self._trajectory.index
         values = self._masked(read(index, time), variables)
+        if not variables:
+            return values
         finite = np.isfinite(values)
         if role not in self._missing and finite.all():
             return values
@@ -79,7 +81,7 @@ class _Checked(Wrapped):
             values = self._masked(values, variables)
             mask = labels(variables).index(self._schema.mask)
             values[mask] = np.nan_to_num(values[mask], nan=1)
-        if not np.isfinite(values).all():
+        if variables and not np.isfinite(values).all():
             for variable, field in zip(variables, values, strict=True):
                 if (wrong := np.isinf(field) | np.isnan(field).all()).any():
                     cell = np.unravel_index(wrong.argmax(), wrong.shape)
@@ -88,7 +90,7 @@ class _Checked(Wrapped):
 
     def parameters(self, index: int) -> np.ndarray:
         values = self.source.parameters(index)
-        if not (finite := np.isfinite(values)).all():
+        if values.size and not (finite := np.isfinite(values)).all():
             raise self._error(self._schema.parameters[finite.argmin()], "", values[finite.argmin()], [])
         return values
 

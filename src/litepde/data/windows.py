@@ -111,11 +111,24 @@ class Windows(torch.utils.data.Dataset[dict[str, Tensor]]):
                 held.all_parameters[rows],
                 held.all_forcing[at],
             )
-            frames, *conditions = map(torch.from_numpy, arrays)
         else:
-            read = [_read(self.data.trajectories[i], at) for i, at in zip(owners, times, strict=True)]
-            frames, *conditions = map(stacked, zip(*read, strict=True))
+            arrays = _read_batch([self.data.trajectories[i] for i in owners], times)
+        frames, *conditions = map(torch.from_numpy, arrays)
         return frames, Conditions(*conditions)
+
+
+def _read_batch(trajectories: Sequence[Trajectory], times: np.ndarray) -> list[np.ndarray]:
+    """Copy each window into the batch as it is read, so that the next one reuses its memory and its cache lines."""
+    batch: list[np.ndarray] = []
+    for row, (trajectory, at) in enumerate(zip(trajectories, times, strict=True)):
+        window = _read(trajectory, at)
+        batch = batch or [np.empty((len(times), *part.shape), part.dtype) for part in window]
+        for role, part in enumerate(window):
+            if part.itemsize > batch[role].itemsize:
+                with np.errstate(invalid="ignore"):
+                    batch[role] = batch[role].astype(part.dtype)
+            batch[role][row] = part
+    return batch
 
 
 def _read(trajectory: Trajectory, times: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -1,12 +1,14 @@
 """The frames of a VTK file, a VTK series or an OpenFOAM case, each loaded as one PyVista mesh."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import numpy as np
@@ -16,6 +18,10 @@ from litepde.data.formats.handles import Handle
 from litepde.data.formats.places import local_copy
 from litepde.data.formats.probes import lines_of
 from litepde.errors import DataError
+
+_ARRAY_HEADER = re.compile(
+    rb"\n(?:(?:SCALARS|VECTORS|NORMALS|TENSORS) (\S+).*(?:\s+LOOKUP_TABLE.*)?|(\S+) \d+ \d+ [a-z]\w+)"
+)
 
 
 class Frame(NamedTuple):
@@ -62,7 +68,19 @@ def _load_files(paths: Sequence[Path]) -> Any:
         if not path.exists():
             raise DataError(f"{path} does not exist. Restore it, or take it out of the series.")
     with _strictly():
-        return _one_mesh([pyvista.get_reader(local_copy(path)).read() for path in paths])
+        return _one_mesh([_read_file(local_copy(path)) for path in paths])
+
+
+def _read_file(path: Path) -> Any:
+    mesh: Any = pyvista.get_reader(path).read()
+    # When a text file ends within an array, VTK says nothing and leaves the rest uninitialised.
+    if path.suffix.lower() == ".vtk" and b"\nASCII" in (text := path.read_bytes())[:400].upper():
+        for header in list(_ARRAY_HEADER.finditer(text))[-1:]:
+            name = unquote(header[1] or header[2])
+            sizes = [data[name].size for data in (mesh.point_data, mesh.cell_data) if name in data]
+            if len(text[header.end() :].split()) < min(sizes, default=0):
+                raise EOFError(f"it ends within {name}")
+    return mesh
 
 
 def _one_mesh(parts: Sequence[Any]) -> Any:
