@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from made_data import names
 
-from litepde import open_dataset
+from litepde import open_dataset, simulate
+from litepde.data.splits import split
 from litepde.errors import DataError
 
 N, T, X, Y = 2, 5, 8, 6
@@ -100,3 +101,44 @@ def test_the_wells_loader_gives_the_same_numbers(tmp_path, writer):
         np.testing.assert_allclose(list(data.schema.constants.values()), sample["constant_scalars"])
     codes = [[["wall", "open", "periodic"].index(side) for side in axis.boundaries] for axis in data.schema.axes]
     assert codes == sample["boundary_conditions"].tolist()
+
+
+def tree(root, writer=write):
+    """Write a dataset as The Well ships it. Each file has its own gamma."""
+    for part, numbers in {"train": (2, 10), "valid": (3,), "test": (4,)}.items():
+        (root / "data" / part).mkdir(parents=True)
+        for number in numbers:
+            writer(root / "data" / part / f"made_chunk_{number}.hdf5", gamma=number)
+    (root / "stats.yaml").write_text("mean: {}")
+    return root
+
+
+def test_the_directory_tree_gives_the_split_and_the_file_order(tmp_path):
+    root = tree(tmp_path / "made")
+    for path in (root, root / "data"):
+        parts = split(open_dataset(path))
+        found = [[t.parameters()[0] for t in part] for part in (parts.train, parts.valid, parts.test)]
+        assert found == [[10, 10, 2, 2], [3, 3], [4, 4]]
+    assert [t.split for t in open_dataset(root / "data" / "test")] == [None, None]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("writer", ["theirs", "rayleigh-benard", "acoustic-scattering"])
+def test_the_wells_loader_reads_a_tree_as_we_do(tmp_path, writer):
+    loader = pytest.importorskip("the_well.data").WellDataset
+    theirs = pytest.importorskip("the_well.utils.dummy_data").write_dummy_data
+
+    def made(path, gamma):
+        if writer == "theirs":
+            return theirs(str(path))
+        simulate(writer, out=path, trajectories=2, grid=16, frames=3, seed=gamma, quiet=True)
+
+    root = tree(tmp_path / "made", made)
+    for part in ("train", "valid", "test"):
+        data = open_dataset(root, split=part)
+        steps = {"n_steps_input": 1, "n_steps_output": data.lengths[0] - 1}
+        peer = loader(path=str(root / "data" / part), use_normalization=False, **steps)
+        assert len(peer) == len(data)
+        for index, trajectory in enumerate(data):
+            frames = np.concatenate([peer[index]["input_fields"], peer[index]["output_fields"]])
+            np.testing.assert_array_equal(trajectory.frames(), np.moveaxis(frames, -1, 1))

@@ -108,10 +108,14 @@ def join_files(files: Sequence[Contents], read: Callable[[Contents], Dataset], c
     try:
         dataset = join([read(contents) for contents in files])
     except UnclearAxesError as error:
-        if len(files) < 2 or choice.files or choice.steady or files[0].stacked:
+        if len(files) < 2 or choice.files or choice.steady or files[0].stacked or _is_timed(files[0]):
             raise
         raise DataError(f"{error}\nIf each file is one frame, pass --files frames instead.") from error
     return dataset if any(contents.whole for contents in files) else splice(dataset, choice.files)
+
+
+def _is_timed(contents: Contents) -> bool:
+    return any(array.size > 1 and is_times(name, array) for name, array in contents.arrays.items())
 
 
 def join(parts: Sequence[Dataset]) -> Dataset:

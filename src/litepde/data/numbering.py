@@ -89,6 +89,10 @@ def _split(name: str) -> tuple[tuple[str, ...], list[Number]]:
     return (*texts, name[end:]), numbers
 
 
+def numbers_in(name: str) -> list[Number]:
+    return _split(name)[1]
+
+
 def natural(name: str) -> list[tuple[str, float]]:
     """Return a key by which `2` sorts before `10`, and `0.25` before `0.5`."""
     texts, numbers = _split(name)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from pathlib import PurePath
 
 import numpy as np
 
@@ -90,15 +91,18 @@ def splice(dataset: Dataset, files: Counted | None) -> Dataset:
         for at, trajectory in enumerate(dataset)
     ]
     notes: list[str] = []
-    # First the files that are numbered alike, and then whatever else follows on, such as a restart's folder.
-    for within in (True, False):
+    # First the files that are numbered alike, then those of a folder, then such as a restart's own folder.
+    for level in range(3):
         groups: dict[object, list[_Chain]] = {}
         for chain in chains:
-            first = chain.pieces[0]
-            groups.setdefault((first.index, first.split, within and chain.name.series), []).append(chain)
+            first, series = chain.pieces[0], chain.name.series
+            scope = (series, PurePath(series).parent, None)[level]
+            groups.setdefault((first.index, first.split, scope), []).append(chain)
         if timed:
-            chains = [chain for group in groups.values() for chain in _by_time(group, files, notes)]
-        elif within or (files == "spans" and len(chains) == len(dataset)):
+            # The user's word joins each run's files, and never the runs.
+            said = files if len(chains) == len(dataset) else None
+            chains = [chain for group in groups.values() for chain in _by_time(group, said, notes)]
+        elif level == 0 or (files == "spans" and len(chains) == len(dataset)):
             chains = [chain for group in groups.values() for chain in _by_name(group, files)]
     if len(chains) == len(dataset):
         return replace(dataset, notes=(*dataset.notes, *dict.fromkeys(notes)))
@@ -130,16 +134,19 @@ def _extended(before: _Chain, keep: int, after: _Chain) -> _Chain:
 
 
 def _by_time(group: list[_Chain], files: Counted | None, notes: list[str]) -> list[_Chain]:
-    starts = {chain.since[0] for chain in group}
+    starts = [chain.since[0] for chain in group]
     single = all(len(chain.since) == 1 for chain in group)
-    if len(starts) == 1 or (len(starts) < len(group) and not single and files != "spans"):
+    if len(group) == 1 or (starts.count(min(starts)) > 1 and files != "spans"):
         return group
     if single and files is None and all(c.name.numbers and c.name.count is None for c in group):
         # Numbered as runs, so each is a start.
         return group
-    group = sorted(group, key=lambda chain: (chain.since[0], natural(chain.pieces[0].source.name)))
     steps = np.concatenate([np.diff(chain.since) for chain in group])
     step = float(np.median(steps)) if steps.size else 0.0
+    # In the order of writing, a restart replaces all that came after the moment that it goes back to.
+    group = sorted(group, key=lambda chain: natural(chain.pieces[0].source.name))
+    if not all(group[0].since[0] < b.since[0] < a.since[-1] + 1.5 * step for a, b in pairwise(group)):
+        group.sort(key=lambda chain: chain.since[0])
     chains, checked = [group[0]], 0
     for after in group[1:]:
         before = chains[-1]
@@ -157,6 +164,10 @@ def _by_time(group: list[_Chain], files: Counted | None, notes: list[str]) -> li
                 raise DataError(f"The times of {pair} follow on, but their values jump. {_SETTLE}")
         elif before.name.count and before.name.series == after.name.series:
             notes.append(f"There is a gap in time between {pair}, so they are separate trajectories.")
+        if follows and after is group[-1] and after.since[-1] < before.since[-1] - step / 2:
+            # A restart that stopped short adds nothing.
+            chains[-1] = replace(before, repeated=before.repeated + len(after.since))
+            continue
         chains[-1:] = [_extended(before, keep, after)] if follows else [before, after]
     return chains
 
@@ -194,8 +205,9 @@ def _joined(dataset: Dataset, chains: list[_Chain], files: Counted | None, notes
                     f"{piece.source.name} carries on from {first.source.name} in time, but has another "
                     f"{names[differs.argmax()]}. {_SETTLE}"
                 )
-        alike = all(natural(p.source.name)[0][0] == natural(first.source.name)[0][0] for p in others[-1:])
-        name = chain.name.series if alike and chain.name.count else f"{first.source.name} and {len(others)} more"
+        pieces = numbered([piece.source.name for piece in chain.pieces])
+        alike = len({piece.pattern for piece in pieces}) == 1
+        name = pieces[0].pattern if alike else f"{first.source.name} and {len(others)} more"
         source = _Spliced(name, chain.pieces)
         trajectories.append(replace(first, source=source, span=range(len(chain.since))) if others else first)
     notes.append("Files that follow one another in time are joined. If each is a run, pass --files trajectories.")

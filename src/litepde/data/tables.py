@@ -1,5 +1,6 @@
 """Parameters from a CSV file with a row for each run."""
 
+import csv
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,7 +11,7 @@ import numpy as np
 
 from litepde.data.formats import locate, open_binary
 from litepde.data.naming import role_of
-from litepde.data.numbering import Numbered, abridged, numbered
+from litepde.data.numbering import Numbered, abridged, numbered, numbers_in
 from litepde.data.stored import Contents
 from litepde.errors import DataError
 
@@ -49,20 +50,29 @@ def with_table(files: list[Contents], named: Any, found: Sequence[Path]) -> list
 
 
 def _read(path: Path) -> Columns:
-    import pandas as pd
-
     try:
         with open_binary(path) as file:
-            table = pd.read_csv(
-                file, sep=None, engine="python", encoding="utf-8-sig", dtype=str, header=None, keep_default_na=False
-            )
+            lines = file.read().decode("utf-8-sig").splitlines()
+        lines = [line for line in lines if line.strip() and not re.match(r"#\s+\w+ \w+|sep=.$", line)]
+        # Where spreadsheets write a decimal comma, they put semicolons between cells.
+        delimiter = next((mark for mark in "\t;" if 2 * sum(mark in line for line in lines) > len(lines)), ",")
+        cells = [
+            [cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        ]
     except FileNotFoundError as error:
         raise DataError(f"{path} does not exist. Check the path.") from error
-    # pandas passes on the errors of the codec and of the csv module.
-    except Exception as error:
-        raise DataError(f"{path} cannot be read as a table in UTF-8 ({str(error).strip()}). {_EXPECTED}") from error
-    cells = [[cell.strip() for cell in row] for row in table.fillna("").to_numpy().tolist()]
-    header, *rows = [row for row in cells if any(row)] or [[]]
+    except (OSError, UnicodeError, csv.Error) as error:
+        raise DataError(f"{path} cannot be read as a table ({error}). Save it as CSV in UTF-8.") from error
+    cells = [row for row in cells if any(row)]
+    # A title above the header fills one cell.
+    first = next((at for at, row in enumerate(cells) if sum(map(bool, row)) > 1), 0)
+    header, *rows = cells[first if len(cells) > 2 * first else 0 :] or [[]]
+    if long := [row for row in rows if any(row[len(header) :])]:
+        raise DataError(
+            f"{path} has {len(header)} heading(s), but more cells in the row {delimiter.join(long[0])!r}. Write "
+            "numbers as in 1500 or 0.25, and give each column a heading."
+        )
+    rows = [row + [""] * len(header) for row in rows]
     columns = [(name or "index", [row[at] for row in rows]) for at, name in enumerate(header)]
     columns = [(name, values) for name, values in columns if any(values)]
     if not columns or len(dict(columns)) < len(columns):
@@ -117,9 +127,10 @@ def _rows(files: list[Contents], columns: Columns) -> tuple[str | None, list[lis
 
 def _identities(name: Numbered, heading: str) -> set[Any]:
     """Return the number by which a column of numbers may name a file, as `Re` does `Re100.h5`."""
-    own = [number for number in name.numbers if number.label.casefold() == heading.casefold()]
+    numbers = name.numbers or numbers_in(name.pattern)[::-1]
+    own = [number for number in numbers if number.label.casefold() == heading.casefold()]
     if not own and _is_label(heading):
-        own = [number for number in name.numbers if number.counts == "trajectories"] or name.numbers[:1]
+        own = [number for number in numbers if number.counts == "trajectories"] or name.numbers[:1]
     return {number.value for number in own[:1]}
 
 
