@@ -3,15 +3,15 @@ import re
 import shutil
 import sys
 
+import foam_case
 import numpy as np
 import pytest
+from made_data import names
 
-import foam_case
 from litepde import open_dataset
 from litepde.data.formats import is_store, read_path
 from litepde.data.schema import Axis
 from litepde.errors import DataError
-from made_data import names
 
 pyvista = pytest.importorskip("pyvista")
 TIMES = 0.5 * np.arange(4)

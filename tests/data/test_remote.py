@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 import scipy.io
 import torch
+from loopback import SECRET, USER, serving
+from made_data import labelled, waves
 
 import litepde
 from litepde import open_dataset
 from litepde.data.formats import is_data, is_remote, is_store, locate, read_path
 from litepde.errors import DataError
-from loopback import SECRET, USER, serving
-from made_data import labelled, waves
 
 pytest.importorskip("upath")
 pytest.importorskip("aiohttp")

@@ -5,6 +5,7 @@ import numpy as np
 import psutil
 import pytest
 import torch
+from made_data import labelled, waves
 from torch.utils.data import DataLoader
 
 from litepde import open_dataset
@@ -12,7 +13,6 @@ from litepde.data.blocks import hold
 from litepde.data.formats import handles, pytorch, raw, read_path
 from litepde.data.windows import Windows
 from litepde.errors import DataError
-from made_data import labelled, waves
 
 
 def write_hdf5(path, values):

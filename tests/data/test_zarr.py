@@ -2,11 +2,11 @@ import sys
 
 import numpy as np
 import pytest
+from made_data import labelled, names, waves
 
 from litepde import open_dataset
 from litepde.data.formats import is_data, is_store, read_path
 from litepde.errors import DataError
-from made_data import labelled, names, waves
 
 zarr = pytest.importorskip("zarr")
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata", "ignore:The data type")
