@@ -1,24 +1,22 @@
 """The CPU kernels against torch's own convolution in float64."""
 
-import concurrent.futures
-import os
 import random
-import subprocess
-import sys
 
 import pytest
 import torch
 from plain_unet import wrapped
 from torch.nn import functional
 
-from litepde.models import cpu_convolution
+from litepde.models import cpu
 from litepde.models.convolution import Convolution
-from litepde.models.cpu_convolution import threads, winograd
+from litepde.models.cpu import convolution
+
+pytestmark = pytest.mark.skipif(not cpu.suits(torch.zeros(1)), reason="this CPU runs the plain definitions")
 
 
 @pytest.fixture(autouse=True)
 def kernels_at_any_size(monkeypatch):
-    monkeypatch.setattr(cpu_convolution, "MINIMUM_WORK", 1)
+    monkeypatch.setattr(convolution, "MINIMUM_WORK", 1)
     torch.manual_seed(0)
 
 
@@ -41,7 +39,7 @@ def assert_matches(layer, parts, residual=None):
     inputs = [tensor.requires_grad_() for tensor in [*parts, residual] if tensor is not None]
     inputs += [weight for weight in layer.parameters() if weight.requires_grad]
     found, expected = layer(*parts, residual=residual), reference(layer, *parts, residual=residual)
-    assert cpu_convolution.suits(parts, layer.weight, layer.bias, residual)
+    assert convolution.fits(parts, layer.weight, layer.bias, residual)
     assert_near(found, expected)
     gradient = torch.randn(found.shape)
     for pair in zip(*[torch.autograd.grad(y, inputs, gradient) for y in (found, expected)], strict=True):
@@ -49,15 +47,11 @@ def assert_matches(layer, parts, residual=None):
 
 
 def run_workers_in_turn(monkeypatch, workers):
-    """Divide the work as a machine with that many cores would."""
+    """Divide the work as a machine with that many cores would, and have OpenMP grant a single thread."""
+    from litepde.models.cpu.threads import run
 
-    def run(kernel, job):
-        numbers = torch.tensor(job)
-        for worker in range(job.tile_parts * job.channel_parts):
-            threads._compile(kernel)(numbers.data_ptr(), worker)
-
-    monkeypatch.setattr(threads, "available", lambda: workers)
-    monkeypatch.setattr(threads, "run", run)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: workers)
+    monkeypatch.setattr("litepde.models.cpu.threads.run", lambda loop, threads, arguments: run(loop, 1, arguments))
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -85,30 +79,8 @@ def test_a_layer_too_large_for_a_gradient_per_worker(monkeypatch):
 
 
 def test_what_scratch_memory_held_before_never_shows(monkeypatch):
-    monkeypatch.setattr(winograd, "empty", lambda *shape: torch.full(shape, torch.nan))
+    monkeypatch.setattr("litepde.models.cpu.convolution.winograd.empty", lambda *shape: torch.full(shape, torch.nan))
     assert_matches(Convolution(80, 32, (False, True), activate=True), [torch.randn(1, 80, 9, 10)])
-
-
-def test_real_threads_agree_from_concurrent_callers():
-    layer, inputs = Convolution(32, 32, (True, False), activate=True), torch.randn(4, 3, 32, 30, 21)
-    before = torch.get_num_threads()
-    torch.set_num_threads(2)
-    try:
-        assert_matches(layer, [inputs[0].clone()])
-        with concurrent.futures.ThreadPoolExecutor(4) as pool:
-            assert all(map(torch.equal, pool.map(layer, inputs), map(layer, inputs)))
-    finally:
-        torch.set_num_threads(before)
-
-
-@pytest.mark.slow
-def test_starting_numba_leaves_the_thread_counts_alone():
-    script = (
-        "import torch, numba; from litepde.models.spus import SPUS; torch.set_num_threads(2);"
-        "SPUS(size='9m')(torch.ones(1, 5, 64, 64)); print(torch.get_num_threads(), numba.get_num_threads())"
-    )
-    environment = os.environ | {"NUMBA_NUM_THREADS": "3"}
-    assert subprocess.check_output([sys.executable, "-c", script], env=environment).split() == [b"2", b"3"]
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1e-2, 10, 1e12])

@@ -8,7 +8,8 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn import functional
 
-from litepde.models import cpu_convolution
+from litepde.models import cpu
+from litepde.models.cpu.convolution import fits
 
 _FORWARD = {1: functional.conv1d, 2: functional.conv2d, 3: functional.conv3d}
 _TRANSPOSED = {1: functional.conv_transpose1d, 2: functional.conv_transpose2d, 3: functional.conv_transpose3d}
@@ -52,10 +53,8 @@ class Convolution(nn.Module):
         """Convolve the concatenated channels of `parts`, and add `residual` if there is one."""
         weight, bias = self.weight, self.bias
         fast = self.stride == 1 and (self.kernel == 3 or not self.activate)
-        if fast and cpu_convolution.suits(parts, weight, bias, residual):
-            from litepde.models.cpu_convolution.operation import convolve
-
-            return convolve(
+        if fast and fits(parts, weight, bias, residual):
+            return cpu.loops("convolution.operation").convolve(
                 parts, weight, bias, residual, periodic=self.periodic, activate=self.activate, plain=self._plain
             )
         y = self._plain(parts, weight, bias)
@@ -68,7 +67,7 @@ class Convolution(nn.Module):
         if self.kernel > 1:
             x = _wrap(x, self.periodic)
             # Given channels last, torch reorders the weights to match, which dominates on a small 2D grid.
-            inferring = cpu_convolution.is_eager(x) and not torch.is_grad_enabled()
+            inferring = cpu.is_eager(x) and x.is_cpu and not torch.is_grad_enabled()
             if inferring and x.ndim == 4 and weight.numel() > x.numel():
                 x = x.contiguous()
         padding = [0 if wraps else self.kernel // 2 for wraps in self.periodic]

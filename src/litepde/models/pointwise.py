@@ -40,7 +40,7 @@ def pointwise(
     tensors = [tensor if tensor is None else tensor.contiguous() for tensor in tensors]
     if torch.is_grad_enabled():
         return _Fused.apply(activate_last, *tensors)[0]
-    return cpu.loops("pointwise").forward(*_group(tensors), activate_last=activate_last, keep=False)[0]
+    return cpu.loops("fourier.pointwise").forward(*_group(tensors), activate_last=activate_last, keep=False)[0]
 
 
 def _plain(activate_last: bool, *tensors: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -63,7 +63,9 @@ class _Fused(torch.autograd.Function):
         values, start, *others = tensors
         if start is not None:
             ctx.mark_dirty(start)
-        result, totals = cpu.loops("pointwise").forward(*_group(tensors), activate_last=activate_last, keep=True)
+        result, totals = cpu.loops("fourier.pointwise").forward(
+            *_group(tensors), activate_last=activate_last, keep=True
+        )
         ctx.activate_last, ctx.count = activate_last, len(tensors)
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(values, None, *others, *totals)
@@ -76,7 +78,7 @@ class _Fused(torch.autograd.Function):
         values, _, gate, weights, biases = _group(tensors)
         for_result, for_first = gradients
         if for_result is not None and for_first is None and not torch.is_grad_enabled() and cpu.suits(for_result):
-            return None, *cpu.loops("pointwise").backward(
+            return None, *cpu.loops("fourier.pointwise").backward(
                 for_result.contiguous(),
                 values,
                 gate,

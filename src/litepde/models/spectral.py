@@ -89,7 +89,7 @@ def _convolve_factored(
     tensors = [tensor.contiguous() for tensor in (values, down, up, *factors)]
     if torch.is_grad_enabled():
         return _FusedFactored.apply(bases, *tensors)
-    return cpu.loops("spectral").forward(bases, *tensors)[0]
+    return cpu.loops("fourier.spectral").forward(bases, *tensors)[0]
 
 
 def _plain_factored(
@@ -110,7 +110,7 @@ class _FusedFactored(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, bases: Sequence[Basis], *tensors: Tensor) -> Tensor:
-        result, *kept = cpu.loops("spectral").forward(bases, *tensors)
+        result, *kept = cpu.loops("fourier.spectral").forward(bases, *tensors)
         ctx.bases = bases
         ctx.save_for_backward(*kept, *tensors)
         return result
@@ -122,7 +122,7 @@ class _FusedFactored(torch.autograd.Function):
             plain = partial(_plain_factored, ctx.bases)
             return None, *cpu.plain_gradients(plain, [values, *weights], ctx.needs_input_grad[1:], gradients)
         gradient = gradients[0].contiguous()
-        return None, *cpu.loops("spectral").backward(ctx.bases, gradient, coefficients, ranked, *weights)
+        return None, *cpu.loops("fourier.spectral").backward(ctx.bases, gradient, coefficients, ranked, *weights)
 
 
 def _convolve_dense(bases: Sequence[Basis], weight: Tensor, values: Tensor, then: Tensor | None) -> Tensor:
@@ -174,7 +174,8 @@ def _multiply(values: Tensor, factors: Tensor) -> Tensor:
 
 def _random_complex(*shape: int, size: float) -> nn.Parameter:
     """Return complex normal weights whose root mean square modulus is `size`."""
-    return nn.Parameter(torch.empty(*shape[:-1], 2, shape[-1]).normal_(std=size * 0.5**0.5))
+    weights = torch.empty(*shape[:-1], 2, shape[-1])
+    return nn.Parameter(weights if weights.is_meta else weights.normal_(std=size * 0.5**0.5))
 
 
 def _compact_kernel(count: int, reach: Float[Tensor, "layer 1 rank"], *, one_sided: bool) -> Tensor:

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from litepde.errors import DataError, OptionError, choices
-from litepde.models import cpu_convolution
 from litepde.models.convolution import Convolution, Upsampling, join
+from litepde.models.cpu.convolution import fits
 
 SIZES = {
     "9m": ((16, 32, 64, 256), 2),
@@ -27,8 +27,8 @@ class SPUS(nn.Module):
     is padded or refused. Shifts by 8 cells along a periodic axis commute with the network if 8 divides
     that axis's length.
 
-    In 2D and float32 on the CPU, large layers run in kernels that are compiled on first use (a few seconds,
-    once per installation). Other devices, other precisions, `torch.compile` and export get torch's own
+    In 2D and float32 on x86 CPUs under Linux, large layers run in kernels that are compiled on first use (a few
+    seconds, once per installation). Other machines, other precisions, `torch.compile` and export get torch's own
     operations.
 
     Args:
@@ -124,7 +124,7 @@ class Block(nn.Module):
     def forward(self, *parts: Float[Tensor, "batch _width *grid"]) -> Float[Tensor, "batch new_width *grid"]:
         """Take the concatenated channels of `parts`."""
         # The CPU kernels read parts where they lie. For anything else they are joined here, just once.
-        if len(parts) > 1 and (self.normalises or not cpu_convolution.suits(parts, self.first.weight, None, None)):
+        if len(parts) > 1 and (self.normalises or not fits(parts, self.first.weight, None, None)):
             parts = (join(parts),)
         hidden = self.first(*map(self.first_norm, parts))
         return self.second(self.second_norm(hidden), residual=self.shortcut(*parts))

@@ -1,13 +1,13 @@
-"""Float32 loops for x86 CPUs, which compute the same as the plain definitions in `pointwise` and `spectral`.
+"""Float32 loops for x86 CPUs under Linux, which compute the same as the networks' plain torch definitions.
 
-A Fourier network's matrices are narrow and its activations are large, so torch spends half its time moving
-activations through memory and preparing products. These loops take a few grid points through a whole run of
-operations while they are in cache. Numba compiles them on first use and keeps the result on disk.
-Setting NUMBA_DISABLE_JIT=1 turns them off.
+`fourier` and `convolution` hold each network's loops. They share a vector type (`lanes`), the core of a matrix
+product (`block`), `gelu`, `compiling` and `threads`. This module says when the loops apply, without importing Numba.
+Numba compiles them on first use and keeps the result on disk. Setting NUMBA_DISABLE_JIT=1 turns them off.
 """
 
 import ctypes
 import os
+import sys
 from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import import_module
@@ -45,9 +45,9 @@ def suits(values: Tensor, *others: Tensor | None) -> bool:
 
 
 @cache
-def loops(kind: Literal["pointwise", "spectral"]) -> Any:
+def loops(kind: Literal["fourier.pointwise", "fourier.spectral", "convolution.operation"]) -> Any:
     """Return a module of loops, which is not imported sooner because Numba is slow to load."""
-    return import_module(f"litepde.models.cpu.{kind}_loops")
+    return import_module(f"litepde.models.cpu.{kind}")
 
 
 def plain_gradients(
@@ -81,7 +81,8 @@ def plain_gradients(
 @cache
 def _is_supported() -> bool:
     return (
-        torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+        sys.platform == "linux"
+        and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
         and hasattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel")
         and os.environ.get("NUMBA_DISABLE_JIT", "0") == "0"
     )

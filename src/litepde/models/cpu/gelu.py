@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from litepde.models.cpu.matrix import Matrix, compiled, inlined, numbers
+from litepde.models.cpu.compiling import inlined
+from litepde.models.cpu.lanes import if_less
 
 # Minimax fits on 0 ≤ a ≤ 6.5, highest power first. Beyond that, Q is below 1e-10.
 _LIMIT = np.float32(6.5)
@@ -39,35 +40,16 @@ _TAIL_ROOT, _SLOPE_OVER_TAIL = (
 )
 
 
-@compiled
-def activate(result: Matrix, total: Matrix) -> None:
-    """Set result = GELU(total). Both are dense, and apart in memory."""
-    count = total.rows * total.columns
-    results, totals = numbers(result.address, count), numbers(total.address, count)
-    for index in range(count):
-        results[index] = _gelu(totals[index])[0]
-
-
-@compiled
-def pull_back(for_total: Matrix, result: Matrix, gradient: Matrix, total: Matrix) -> None:
-    """Set for_total = gradient · GELU'(total), and result = GELU(total), which comes almost free."""
-    count = total.rows * total.columns
-    for_totals, results = numbers(for_total.address, count), numbers(result.address, count)
-    gradients, totals = numbers(gradient.address, count), numbers(total.address, count)
-    for index in range(count):
-        value, slope = _gelu(totals[index])
-        for_totals[index], results[index] = gradients[index] * slope, value
-
-
 @inlined
-def _gelu(x: Any) -> tuple[Any, Any]:
+def gelu_and_slope(x: Any) -> tuple[Any, Any]:
+    """Take a float or lanes. A result that goes unused costs nothing."""
     zero, one = np.float32(0), np.float32(1)
-    size = _LIMIT if abs(x) > _LIMIT else abs(x)
+    size = if_less(_LIMIT, abs(x), _LIMIT, abs(x))
     tail = _polynomial(_TAIL_ROOT, size)
     for _ in range(4):
-        tail *= tail
+        tail = tail * tail
     slope = tail * _polynomial(_SLOPE_OVER_TAIL, size)
-    return (x if x > zero else zero) - size * tail, one - slope if x > zero else slope
+    return if_less(zero, x, x, zero) - size * tail, if_less(zero, x, one - slope, slope)
 
 
 @inlined

@@ -7,21 +7,19 @@ goes down the columns into `spare`, which has room for `SPARE` floats, and then 
 
 from typing import Any, NamedTuple
 
-from litepde.models.cpu_convolution.formulas import (
+from litepde.models.cpu.compiling import compiled, inlined
+from litepde.models.cpu.convolution.formulas import (
     gather_four,
     gather_three,
-    gelu,
-    gelu_slope,
     spread_cells,
     spread_four,
     spread_three,
 )
-from litepde.models.cpu_convolution.lanes import (
+from litepde.models.cpu.gelu import gelu_and_slope
+from litepde.models.cpu.lanes import (
     LANES,
     Address,
     add_to_column,
-    compiled,
-    inlined,
     load,
     load_columns,
     prefetch,
@@ -107,7 +105,7 @@ def read_cells(
                 store(spare + j * ROW + i * LANES, _load_cell(cell, channels) if min(x, y) >= 0 else repeat(0.0))
         if activate:
             for index in range(6 * known, 36):
-                store(spare + index * LANES, gelu(load(spare + index * LANES)))
+                store(spare + index * LANES, gelu_and_slope(load(spare + index * LANES))[0])
         for j in range(known, 6):
             _store_six(spare + j * ROW, LANES, spread_cells(*_load_six(spare + j * ROW, LANES)))
         for i in range(6):
@@ -163,7 +161,7 @@ def write_cells(target: Target, grid: Grid, run: Run, panel: Address, spare: Add
                     if target.residual:
                         value = value + _load_cell(target.residual + offset, channels)
                     if target.activated:
-                        value = value * gelu_slope(_load_cell(target.activated + offset, channels))
+                        value = value * gelu_and_slope(_load_cell(target.activated + offset, channels))[1]
                     prefetch(target.address + offset + _CELLS_AHEAD * channels)
                     store(target.address + offset, value)
 

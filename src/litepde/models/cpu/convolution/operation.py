@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from litepde.models.cpu_convolution.lanes import LANES
-from litepde.models.cpu_convolution.memory import channels_last
-from litepde.models.cpu_convolution.pointwise import Pointwise
-from litepde.models.cpu_convolution.winograd import Winograd
+from litepde.models import cpu
+from litepde.models.cpu.convolution.memory import channels_last
+from litepde.models.cpu.convolution.pointwise import Pointwise
+from litepde.models.cpu.convolution.winograd import Winograd
+from litepde.models.cpu.lanes import LANES
 
 
 def convolve(
@@ -25,7 +26,7 @@ def convolve(
 ) -> Tensor:
     """Join the channels of `parts`, apply GELU if asked, convolve, and add `bias` and `residual`.
 
-    The arguments must have passed `suits`. Neither the joined nor the activated input is ever stored.
+    The arguments must have passed `fits`. Neither the joined nor the activated input is ever stored.
     `plain(parts, weight)` must do all but the sums with torch's own operations: it takes over where gradients
     are batched, or are to be differentiated again.
     """
@@ -61,7 +62,7 @@ class _Convolve(torch.autograd.Function):
         (gradient,), (weight, *parts) = gradients, ctx.saved_tensors
         _, _, needs_weight, needs_bias, needs_residual, *needs_parts = ctx.needs_input_grad
         for_weight, for_parts = None, [None] * len(parts)
-        if torch.is_grad_enabled() or not torch._C._has_storage(gradient):
+        if torch.is_grad_enabled() or not cpu.suits(gradient):
             for_parts, for_weight = torch.func.vjp(ctx.plain, parts, weight)[1](gradient)
         else:
             parts, gradient = [channels_last(part) for part in parts], channels_last(gradient)

@@ -8,11 +8,13 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
+import torch
 from torch import Size, Tensor
 
-from litepde.models.cpu_convolution import kernels, threads
-from litepde.models.cpu_convolution.lanes import LANES
-from litepde.models.cpu_convolution.memory import empty, empty_grid
+from litepde.models.cpu import threads
+from litepde.models.cpu.convolution import kernels
+from litepde.models.cpu.convolution.memory import empty, empty_grid
+from litepde.models.cpu.lanes import LANES
 
 # Tiles transformed at a time. Longer runs share the cost of transforming the weights, and shorter ones
 # stay in the cache.
@@ -34,18 +36,18 @@ class Winograd(NamedTuple):
 
     def forward(self, parts: Sequence[Tensor], weight: Tensor, bias: Tensor | None, residual: Tensor | None) -> Tensor:
         y = empty_grid(parts[0], weight.shape[0])
-        job = _plan(self, parts[0].shape, weight.shape, threads.available(), "output")
+        job = _plan(self, parts[0].shape, weight.shape, torch.get_num_threads(), "output")
         _run(kernels.convolve, job, parts, output=y, weight=weight, bias=bias, residual=residual)
         return y
 
     def input_gradients(self, parts: Sequence[Tensor], weight: Tensor, gradient: Tensor) -> list[Tensor]:
         found = [empty_grid(part, part.shape[1]) for part in parts]
-        job = _plan(self, parts[0].shape, weight.shape, threads.available(), "input")
+        job = _plan(self, parts[0].shape, weight.shape, torch.get_num_threads(), "input")
         _run(kernels.convolve, job, parts, output=gradient, weight=weight, gradient=found[0], gradient_rest=found[-1])
         return found
 
     def weight_gradient(self, parts: Sequence[Tensor], weight: Tensor, gradient: Tensor) -> Tensor:
-        job = _plan(self, parts[0].shape, weight.shape, threads.available(), "weight")
+        job = _plan(self, parts[0].shape, weight.shape, torch.get_num_threads(), "weight")
         sums = empty(job.tile_parts, *weight.shape).zero_()
         _run(kernels.weight_gradient, job, parts, output=gradient, weight=sums)
         return sums[0] if len(sums) == 1 else sums.sum(0)
@@ -87,6 +89,7 @@ def _plan(
 
 def _run(kernel: Callable, job: kernels.Job, parts: Sequence[Tensor], **tensors: Tensor | None) -> None:
     tensors["input"], tensors["input_rest"] = parts[0], parts[-1]
-    tensors["scratch"] = empty(job.tile_parts * job.channel_parts, job.scratch_size)
+    workers = job.tile_parts * job.channel_parts
+    tensors["scratch"] = empty(workers, job.scratch_size)
     addresses = {name: tensor.data_ptr() for name, tensor in tensors.items() if tensor is not None}
-    threads.run(kernel, job._replace(**addresses))
+    threads.run(kernel, workers, job._replace(**addresses))

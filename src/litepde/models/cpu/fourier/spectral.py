@@ -10,19 +10,20 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from litepde.models.cpu.matrix import Matrix, compiled, dense, inlined, part, row_of, tile_of, transposed, zero
-from litepde.models.cpu.product import PRODUCT_SCRATCH, product
-from litepde.models.cpu.threads import (
+from litepde.models.cpu.compiling import compiled, inlined
+from litepde.models.cpu.fourier.arguments import (
     argument,
     clear_sums,
     combine_sums,
+    launch,
     number,
     own_row,
-    run,
-    share,
     threads_for,
-    wait_for_all,
 )
+from litepde.models.cpu.fourier.matrix import Matrix, dense, part, row_of, tile_of, transposed
+from litepde.models.cpu.fourier.product import PRODUCT_SCRATCH, product
+from litepde.models.cpu.lanes import Address, at
+from litepde.models.cpu.threads import share, wait_for_all
 from litepde.models.fourier import Basis
 
 # Columns of a transform, and rows of a projection, that a thread takes at a time.
@@ -90,11 +91,11 @@ def _start(
     tensors = [scratch, space, values, result, down, up, coefficients, ranked, *kept, *sums[:2]]
     for basis, factor, total in zip(bases, factors, sums[2:], strict=True):
         tensors += (basis.analysis, basis.synthesis, factor, total)
-    run(_convolve, threads, tensors, numbers=[len(bases), batch])
+    launch(_convolve, threads, tensors, numbers=[len(bases), batch])
     return result, coefficients, ranked
 
 
-def _convolve(call: int) -> None:
+def _convolve(call: Any) -> None:
     axes, scratch = number(call, 0), own_row(argument(call, _SCRATCH))
     coefficients, ranked = argument(call, _COEFFICIENTS), argument(call, _RANKED)
     kept_coefficients, kept_ranked = argument(call, _KEPT_COEFFICIENTS), argument(call, _KEPT_RANKED)
@@ -102,7 +103,7 @@ def _convolve(call: int) -> None:
     # Going backward, `down` is the transpose of the forward `up`, and the other way round.
     for_up = _own_sums(argument(call, _FOR_UP), down.columns, down.rows)
     for_down = _own_sums(argument(call, _FOR_DOWN), up.columns, up.rows)
-    is_backward = kept_ranked.address != 0
+    is_backward = bool(kept_ranked.address)
 
     _analyse(call, axes, scratch)
     _project(_stage(ranked, 0, modes), coefficients, down, _stage(kept_ranked, axes, modes), for_up, scratch)
@@ -122,7 +123,7 @@ def _convolve(call: int) -> None:
 
 
 @inlined
-def _analyse(call: int, axes: int, scratch: int) -> None:
+def _analyse(call: Any, axes: int, scratch: Address) -> None:
     """For each axis, the data is a stack of matrices whose rows run along that axis."""
     values, space = argument(call, _VALUES), argument(call, _SPACE)
     source, count, columns = values.address, values.rows, values.columns
@@ -135,7 +136,7 @@ def _analyse(call: int, axes: int, scratch: int) -> None:
 
 
 @inlined
-def _synthesise(call: int, axes: int, mixed: Matrix, scratch: int) -> None:
+def _synthesise(call: Any, axes: int, mixed: Matrix, scratch: Address) -> None:
     """`mixed` lies in the first of the two rows of space, which the axes then take in turn."""
     result, space, batch = argument(call, _RESULT), argument(call, _SPACE), number(call, 1)
     source, count, columns = mixed.address, batch, mixed.rows * mixed.columns // batch
@@ -148,7 +149,7 @@ def _synthesise(call: int, axes: int, mixed: Matrix, scratch: int) -> None:
 
 
 @inlined
-def _of_axis(call: int, axis: int, kind: int) -> Matrix:
+def _of_axis(call: Any, axis: int, kind: int) -> Matrix:
     return argument(call, _AXES + 4 * axis + kind)
 
 
@@ -164,7 +165,9 @@ def _own_sums(sums: Matrix, rows: int, columns: int) -> Matrix:
 
 
 @compiled
-def _multiply_stack(result: int, matrix: Matrix, stack: int, count: int, columns: int, scratch: int) -> None:
+def _multiply_stack(
+    result: Address, matrix: Matrix, stack: Address, count: int, columns: int, scratch: Address
+) -> None:
     """Set result = matrix @ stack, for `count` matrices at each address."""
     sources, targets = dense(stack, count * matrix.columns, columns), dense(result, count * matrix.rows, columns)
     # A single narrow matrix is cut finer, so that there is something to share.
@@ -175,26 +178,26 @@ def _multiply_stack(result: int, matrix: Matrix, stack: int, count: int, columns
         index, column = item // strips, item % strips * strip
         source = part(sources, index * matrix.columns, matrix.columns, column, min(strip, columns - column))
         target = part(targets, index * matrix.rows, matrix.rows, column, source.columns)
-        upcoming = tile_of(sources, (index + 1) * matrix.columns, matrix.columns).address if strips == 1 else zero()
-        product(target, matrix, source, zero(), zero(), upcoming, scratch)
+        upcoming = tile_of(sources, (index + 1) * matrix.columns, matrix.columns).address if strips == 1 else at(0)
+        product(target, matrix, source, at(0), at(0), upcoming, scratch)
     wait_for_all()
 
 
 @compiled
-def _project(result: Matrix, values: Matrix, weight: Matrix, kept: Matrix, sums: Matrix, scratch: int) -> None:
+def _project(result: Matrix, values: Matrix, weight: Matrix, kept: Matrix, sums: Matrix, scratch: Address) -> None:
     """Set result = values @ weight. If the values are gradients, also add keptᵀ @ values to the sums."""
     first, last = share(values.rows)
     for row in range(first, last, _TILE):
         rows = min(_TILE, last - row)
         tile, kept_tile = tile_of(values, row, rows), tile_of(kept, row, rows)
-        product(tile_of(result, row, rows), tile, weight, zero(), zero(), kept_tile.address, scratch)
+        product(tile_of(result, row, rows), tile, weight, at(0), at(0), kept_tile.address, scratch)
         if kept.address:
-            product(sums, transposed(kept_tile), tile, sums.address, zero(), zero(), scratch)
+            product(sums, transposed(kept_tile), tile, sums.address, at(0), at(0), scratch)
     wait_for_all()
 
 
 @compiled
-def _scale(call: int, axis: int, result: Matrix, values: Matrix, kept: Matrix) -> None:
+def _scale(call: Any, axis: int, result: Matrix, values: Matrix, kept: Matrix) -> None:
     """Apply an axis's factors. If the values are gradients, `kept` is what the factors were applied to."""
     # The axis's `count` wavenumbers lie `step` rows apart. The last axis's matrix has two rows for each.
     count, step = _of_axis(call, number(call, 0) - 1, _ANALYSIS).rows // 2, 1
@@ -215,7 +218,7 @@ def _scale(call: int, axis: int, result: Matrix, values: Matrix, kept: Matrix) -
             other = count - 1 - mode if term else mode
             partner = row + (other - mode) * step
             factor = row_of(factors, term * count + (other if kept.address else mode))
-            _add_product(target, factor, row_of(values, partner), kept.address != 0)
+            _add_product(target, factor, row_of(values, partner), bool(kept.address))
             if kept.address:
                 _add_product(row_of(sums, term * count + mode), row_of(kept, partner), row_of(values, row), True)
     wait_for_all()

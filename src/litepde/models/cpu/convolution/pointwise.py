@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from litepde.models.cpu_convolution.memory import empty_grid
+from litepde.models.cpu.convolution.memory import empty_grid
 
 
 class Pointwise:

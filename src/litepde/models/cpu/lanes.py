@@ -1,10 +1,10 @@
 """A Numba type for 16 floats that are worked on at once, and the ways to load and store it.
 
 Numba's automatic vectoriser does not keep the sums of a matrix product in registers. An explicit vector
-type does, and LLVM fits it to whichever registers the processor has (AVX2, AVX-512, NEON). Values add,
-subtract, multiply and divide with each other and with numbers.
+type does, and LLVM fits it to whichever registers the processor has (AVX2 or AVX-512). Values add,
+subtract and multiply with each other and with numbers.
 
-These functions exist only inside compiled code.
+These functions exist only inside compiled code, except that those named `emit_…` help to write new ones.
 """
 
 import operator
@@ -12,19 +12,14 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 16
 
-# Decorators for the parts of a kernel. Without a way in from Python they compile sooner.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-compiled: Any = njit(**_OPTIONS)
-inlined: Any = njit(forceinline=True, **_OPTIONS)
-
 _FLOAT, _INDEX = ir.FloatType(), ir.IntType(32)
-_VECTOR = ir.VectorType(_FLOAT, LANES)
+VECTOR = ir.VectorType(_FLOAT, LANES)
 
 
 Address: TypeAlias = Any
@@ -36,7 +31,7 @@ may by then have turned an integer address into an offset from null, which it as
 
 
 class _Lanes(types.Type):
-    representation = _VECTOR
+    representation = VECTOR
 
 
 class _Address(types.Type):
@@ -50,10 +45,10 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, kind, kind.representation)
 
 
-_lanes, _address = _Lanes("Lanes"), _Address("Address")
+_lanes, ADDRESS = _Lanes("Lanes"), _Address("Address")
 
 
-def _instruction(result: Any, *parameters: types.Type) -> Callable[[Callable], Any]:
+def instruction(result: Any, *parameters: types.Type) -> Callable[[Callable], Any]:
     """Turn `emit(builder, *operands)`, which writes LLVM instructions, into a function that Numba can call."""
 
     def define(emit: Callable) -> Any:
@@ -74,7 +69,8 @@ def _pointer(builder: Any, address: Any, kind: ir.Type) -> Any:
     return builder.bitcast(address, kind.as_pointer())
 
 
-def _row(builder: Any, address: Any, stride: Any, row: int) -> Any:
+def emit_row(builder: Any, address: Any, stride: Any, row: int) -> Any:
+    """Return the address `row` strides on."""
     return builder.gep(address, [builder.mul(stride, stride.type(row))])
 
 
@@ -83,38 +79,39 @@ def _shuffle(builder: Any, left: Any, right: Any, order: Any) -> Any:
     return builder.shuffle_vector(left, right, ir.Constant(ir.VectorType(_INDEX, len(order)), order))
 
 
-def _repeat(builder: Any, number: Any) -> Any:
-    first = builder.insert_element(_VECTOR(ir.Undefined), number, _INDEX(0))
+def emit_repeat(builder: Any, number: Any) -> Any:
+    first = builder.insert_element(VECTOR(ir.Undefined), number, _INDEX(0))
     return _shuffle(builder, first, first, [0] * LANES)
 
 
-repeat = _instruction(_lanes, types.float32)(_repeat)
+repeat = instruction(_lanes, types.float32)(emit_repeat)
 
 
-@_instruction(_address, types.intp)
+@instruction(ADDRESS, types.intp)
 def at(builder: Any, number: Any) -> Any:
     """Return the address that a tensor's `data_ptr` stands for."""
     return builder.inttoptr(number, _Address.representation)
 
 
-@_instruction(_lanes, _address)
-def load(builder: Any, address: Any) -> Any:
-    return builder.load(_pointer(builder, address, _VECTOR), align=4)
+def emit_load(builder: Any, address: Any) -> Any:
+    return builder.load(_pointer(builder, address, VECTOR), align=4)
 
 
-@_instruction(_lanes, _address)
-def load_repeated(builder: Any, address: Any) -> Any:
-    """Load one float into every lane."""
-    return _repeat(builder, builder.load(address))
+def emit_store(builder: Any, address: Any, values: Any) -> None:
+    builder.store(values, _pointer(builder, address, VECTOR), align=4)
 
 
-@_instruction(types.UniTuple(_lanes, 4), _address, types.intp)
+load = instruction(_lanes, ADDRESS)(emit_load)
+store = instruction(types.void, ADDRESS, _lanes)(emit_store)
+
+
+@instruction(types.UniTuple(_lanes, 4), ADDRESS, types.intp)
 def load_columns(builder: Any, address: Any, stride: Any) -> Any:
     """Load the first four columns of a matrix whose 16 rows lie `stride` apart."""
 
     def join(rows: range) -> Any:
         if len(rows) == 1:
-            start = _row(builder, address, stride, rows[0])
+            start = emit_row(builder, address, stride, rows[0])
             return builder.load(_pointer(builder, start, ir.VectorType(_FLOAT, 4)), align=4)
         half = len(rows) // 2
         return _shuffle(builder, join(rows[:half]), join(rows[half:]), range(4 * len(rows)))
@@ -130,20 +127,15 @@ def load_columns(builder: Any, address: Any, stride: Any) -> Any:
     return cgutils.pack_array(builder, rows)
 
 
-@_instruction(types.void, _address, _lanes)
-def store(builder: Any, address: Any, values: Any) -> None:
-    builder.store(values, _pointer(builder, address, _VECTOR), align=4)
-
-
-@_instruction(types.void, _address, types.intp, _lanes)
+@instruction(types.void, ADDRESS, types.intp, _lanes)
 def add_to_column(builder: Any, address: Any, stride: Any, values: Any) -> None:
     """Add the lanes to 16 floats that lie `stride` apart."""
     for lane in range(LANES):
-        cell = _row(builder, address, stride, lane)
+        cell = emit_row(builder, address, stride, lane)
         builder.store(builder.fadd(builder.load(cell), builder.extract_element(values, _INDEX(lane))), cell)
 
 
-@_instruction(types.void, _address)
+@instruction(types.void, ADDRESS)
 def prefetch(builder: Any, address: Any) -> None:
     """Start bringing an address into the cache. Any address is allowed."""
     operands = [_pointer(builder, address, ir.IntType(8)), _INDEX(0), _INDEX(2), _INDEX(1)]
@@ -151,17 +143,55 @@ def prefetch(builder: Any, address: Any) -> None:
     builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), operands)
 
 
-@_instruction(_lanes, _lanes, _lanes, _lanes, _lanes)
-def if_less(builder: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
-    """Choose `then` in the lanes where `left < right`, and `otherwise` in the rest."""
-    return builder.select(builder.fcmp_ordered("<", left, right), then, otherwise)
+@instruction(types.voidptr, ADDRESS)
+def untyped(builder: Any, address: Any) -> Any:
+    """Return an address as the pointer that Numba's `carray` takes."""
+    return _pointer(builder, address, ir.IntType(8))
 
 
+def _if_less(context: Any, *operands: types.Type) -> Any:
+    """Given (left, right, then, otherwise), choose `then` where `left < right`. Floats and lanes may be mixed."""
+    result: Any = _lanes if _lanes in operands else types.float32
+
+    def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
+        values = cgutils.unpack_tuple(builder, packed[0])
+        left, right, then, otherwise = _all_as(result, context, builder, values, operands)
+        return builder.select(builder.fcmp_ordered("<", left, right), then, otherwise)
+
+    return result(types.StarArgTuple.from_types(operands)), generate
+
+
+if_less: Any = intrinsic(_if_less)
+
+
+def _all_as(result: types.Type, context: Any, builder: Any, values: Any, kinds: Any) -> list[Any]:
+    def convert(value: Any, kind: types.Type) -> Any:
+        if kind == result:
+            return value
+        number = context.cast(builder, value, kind, types.float32)
+        return emit_repeat(builder, number) if result == _lanes else number
+
+    return [convert(value, kind) for value, kind in zip(values, kinds, strict=True)]
+
+
+@type_callable(abs)
+def _type_size(context: Any) -> Callable:
+    return lambda values: _lanes if values == _lanes else None
+
+
+@lower_builtin(abs, _Lanes)
+def _size(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    kind = ir.FunctionType(VECTOR, [VECTOR])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.fabs.v{LANES}f32"), values)
+
+
+@type_callable(operator.iadd)
 @type_callable(operator.add)
 def _type_advance(context: Any) -> Callable:
-    return lambda address, steps: _address if address == _address and isinstance(steps, types.Integer) else None
+    return lambda address, steps: ADDRESS if address == ADDRESS and isinstance(steps, types.Integer) else None
 
 
+@lower_builtin(operator.iadd, _Address, types.Integer)
 @lower_builtin(operator.add, _Address, types.Integer)
 def _advance(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.gep(values[0], [values[1]])
@@ -169,7 +199,7 @@ def _advance(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 @type_callable(bool)
 def _type_truth(context: Any) -> Callable:
-    return lambda address: types.boolean if address == _address else None
+    return lambda address: types.boolean if address == ADDRESS else None
 
 
 @lower_builtin(bool, _Address)
@@ -177,7 +207,7 @@ def _truth(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return cgutils.is_not_null(builder, values[0])
 
 
-def _define_operator(operation: Callable, instruction: str) -> None:
+def _define_operator(operation: Callable, name: str) -> None:
     @type_callable(operation)
     def result_type(context: Any) -> Callable:
         return lambda left, right: _lanes if _lanes in (left, right) else None
@@ -186,15 +216,11 @@ def _define_operator(operation: Callable, instruction: str) -> None:
     @lower_builtin(operation, _Lanes, types.Float)
     @lower_builtin(operation, types.Float, _Lanes)
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        operands = [
-            value if kind == _lanes else _repeat(builder, context.cast(builder, value, kind, types.float32))
-            for value, kind in zip(values, signature.args, strict=True)
-        ]
+        operands = _all_as(_lanes, context, builder, values, signature.args)
         # "contract" lets a product and a sum become one instruction, and changes nothing else.
-        return getattr(builder, instruction)(*operands, flags=["contract"])
+        return getattr(builder, name)(*operands, flags=["contract"])
 
 
 _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
-_define_operator(operator.truediv, "fdiv")

@@ -2,19 +2,15 @@
 
 Weights are transformed a block at a time, just before use. The transformed weights of a whole layer would
 be four times as large as the layer, slower to fetch than to recompute, and out of date after every update.
-
-Numba's cache watches this file alone: after changing one that it imports, touch this one.
 """
 
 from typing import Any, NamedTuple
 
-import numpy as np
-from numba.np.numpy_support import carray
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
-from litepde.models.cpu_convolution.lanes import LANES, Address, at, inlined, prefetch
-from litepde.models.cpu_convolution.products import Layout, multiply
-from litepde.models.cpu_convolution.tiles import (
+from litepde.models.cpu.block import BLOCK_ROWS, Layout, multiply_block
+from litepde.models.cpu.compiling import inlined, spliced
+from litepde.models.cpu.convolution.tiles import (
     SPARE,
     Grid,
     Run,
@@ -25,6 +21,8 @@ from litepde.models.cpu_convolution.tiles import (
     read_taps,
     write_cells,
 )
+from litepde.models.cpu.lanes import LANES, Address, at, prefetch
+from litepde.models.cpu.threads import integers, portion, share
 
 # Input channels whose weights are transformed together. The extra row, like that of a panel, keeps the
 # 36 planes from competing for the same cache sets.
@@ -36,7 +34,7 @@ class Job(NamedTuple):
     """One pass over a layer, as integers. An address of 0 means none.
 
     Grids are (sample, row, column, channel). Workers form a table: each takes one of `tile_parts` and one
-    of `channel_parts`.
+    of `channel_parts`. Each has a thread of its own, unless OpenMP grants too few.
     """
 
     in_channels: int
@@ -74,19 +72,15 @@ def scratch_size(channels: int, run_length: int) -> int:
     return SPARE + 36 * _WEIGHT_PLANE + 36 * (run_length + 1) * (channels + LANES)
 
 
-@inlined
-def _share(count: int, part: int, parts: int) -> tuple[int, int]:
-    return count * part // parts, count * (part + 1) // parts
-
-
 _JOB_LENGTH = len(Job._fields)
 
 
 @inlined
-def _unpack(pointer: Any) -> tuple[Job, Grid]:
-    numbers = carray(pointer, _JOB_LENGTH, np.intp)
-    job = Job(*to_fixed_tuple(numbers, _JOB_LENGTH))  # pyright: ignore[reportCallIssue]
-    return job, Grid(job.height, job.width, job.wraps_down, job.wraps_across)
+def _unpack(call: Any) -> tuple[Job, Grid, int, int]:
+    """Return the job, its grid, and the start and the end of this thread's workers."""
+    job = Job(*to_fixed_tuple(integers(call, _JOB_LENGTH), _JOB_LENGTH))  # pyright: ignore[reportCallIssue]
+    first, last = share(job.tile_parts * job.channel_parts)
+    return job, Grid(job.height, job.width, job.wraps_down, job.wraps_across), first, last
 
 
 @inlined
@@ -124,9 +118,33 @@ def _prefetch_taps(job: Job, taps: Address, point: int) -> None:
         prefetch(taps + 9 * row * job.in_channels + place * LANES)
 
 
-def convolve(pointer: Any, worker: int) -> None:
-    """Do one worker's share of the output or, if transposed, of the input's gradient."""
-    job, grid = _unpack(pointer)
+@inlined
+def _multiply(rows: int, total: Address, left: Address, layout: Layout, right: Address, add: bool) -> None:
+    """Set or add to `total` the product of `left` and `right`.
+
+    `total` and `right` are contiguous with 16 columns, and `rows` is a multiple of 4.
+    """
+    row = 0
+    while row < rows:
+        target, source = total + row * LANES, left + row * layout.row
+        addend = target if add else at(0)
+        if rows - row == BLOCK_ROWS or rows - row >= BLOCK_ROWS + 4:
+            multiply_block(BLOCK_ROWS, target, LANES, source, layout, right, addend, at(0))
+            row += BLOCK_ROWS
+        else:
+            multiply_block(4, target, LANES, source, layout, right, addend, at(0))
+            row += 4
+
+
+def convolve(call: Any) -> None:
+    """Do this thread's share of the output or, if transposed, of the input's gradient."""
+    job, grid, first, last = _unpack(call)
+    for worker in range(first, last):
+        _convolve(job, grid, worker)
+
+
+@spliced
+def _convolve(job: Job, grid: Grid, worker: int) -> None:
     plane = (job.run_length + 1) * LANES
     spare = at(job.scratch) + worker * job.scratch_size
     weights = spare + SPARE
@@ -135,8 +153,8 @@ def convolve(pointer: Any, worker: int) -> None:
     read, read_stride, written, written_stride = job.in_channels, 9, job.out_channels, 9 * job.in_channels
     if job.transposed:
         read, read_stride, written, written_stride = written, written_stride, read, read_stride
-    first_tile, last_tile = _share(job.tiles, worker // job.channel_parts, job.tile_parts)
-    first_group, last_group = _share(written // LANES, worker % job.channel_parts, job.channel_parts)
+    first_tile, last_tile = portion(job.tiles, worker // job.channel_parts, job.tile_parts)
+    first_group, last_group = portion(written // LANES, worker % job.channel_parts, job.channel_parts)
 
     for first in range(first_tile, last_tile, job.run_length):
         run = Run(first, min(job.run_length, last_tile - first), plane)
@@ -156,13 +174,19 @@ def convolve(pointer: Any, worker: int) -> None:
                     _prefetch_taps(job, taps + _DEPTH * read_stride, point)
                     left = cells + (start // LANES * 36 + point) * plane
                     right = weights + point * _WEIGHT_PLANE
-                    multiply((run.length + 3) // 4 * 4, products + point * plane, left, layout, right, start > 0)
+                    _multiply((run.length + 3) // 4 * 4, products + point * plane, left, layout, right, start > 0)
             write_cells(_written_side(job, group * LANES), grid, run, products, spare)
 
 
-def weight_gradient(pointer: Any, worker: int) -> None:
-    """Add one worker's share of the weights' gradient to `weight`, which has a copy for each tile part."""
-    job, grid = _unpack(pointer)
+def weight_gradient(call: Any) -> None:
+    """Add this thread's share of the weights' gradient to `weight`, which has a copy for each tile part."""
+    job, grid, first, last = _unpack(call)
+    for worker in range(first, last):
+        _weight_gradient(job, grid, worker)
+
+
+@spliced
+def _weight_gradient(job: Job, grid: Grid, worker: int) -> None:
     plane, sum_plane = (job.run_length + 1) * LANES, (LANES + 1) * LANES
     spare = at(job.scratch) + worker * job.scratch_size
     sums = spare + SPARE
@@ -170,8 +194,8 @@ def weight_gradient(pointer: Any, worker: int) -> None:
     gradients = cells + 36 * plane
     part = worker // job.channel_parts
     weight = at(job.weight) + part * 9 * job.in_channels * job.out_channels
-    first_tile, last_tile = _share(job.tiles, part, job.tile_parts)
-    first_group, last_group = _share(job.in_channels // LANES, worker % job.channel_parts, job.channel_parts)
+    first_tile, last_tile = portion(job.tiles, part, job.tile_parts)
+    first_group, last_group = portion(job.in_channels // LANES, worker % job.channel_parts, job.channel_parts)
 
     for first in range(first_tile, last_tile, job.run_length):
         run = Run(first, min(job.run_length, last_tile - first), plane)
@@ -188,6 +212,6 @@ def weight_gradient(pointer: Any, worker: int) -> None:
                     for line in range(4 * point, 4 * point + 4):  # These sums' 144 cache lines.
                         prefetch(taps + line // 9 * 9 * job.in_channels + line % 9 * LANES)
                     left = gradients + (out_group * 36 + point) * plane
-                    multiply(LANES, sums + point * sum_plane, left, layout, cells + point * plane, False)
+                    _multiply(LANES, sums + point * sum_plane, left, layout, cells + point * plane, False)
                 for row in range(LANES):
                     add_to_taps(taps + 9 * row * job.in_channels, sums + row * LANES, sum_plane, spare)
