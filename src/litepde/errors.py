@@ -1,7 +1,8 @@
 """The errors that users can mend. Each message names the cause and the fix."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
+from inspect import signature
 
 
 class LitePDEError(ValueError):
@@ -29,3 +30,12 @@ def choices(given: str, known: Iterable[str]) -> str:
     known = list(known)
     near = "".join(f"Did you mean {name!r}? " for name in get_close_matches(given, known, n=1))
     return f"{near}Choose from: {', '.join(known) or '(none)'}."
+
+
+def check_keywords(keywords: Iterable[str], taker: Callable[..., object], others: Iterable[str] = ()) -> None:
+    """Refuse keywords that are to be passed on to `taker`, and that it does not take."""
+    taken = [
+        name for name, parameter in signature(taker).parameters.items() if parameter.kind is parameter.KEYWORD_ONLY
+    ]
+    if unknown := [name for name in keywords if name not in taken]:
+        raise OptionError(f"There is no option {unknown[0]!r}. {choices(unknown[0], [*others, *taken])}")

@@ -141,10 +141,15 @@ def _train(origins: Sequence[Origin], request: Request) -> Surrogate:
         with display.progress("Training", quiet=request.quiet) as update:
             stopped_by = Loop(run, tasks, team, clock, recorder.folder and recorder.checkpoint, update).train()
         contents = recorder.model(run, tasks)
-        if not stopped_by:
-            for member, task in zip(contents.members, tasks, strict=True):
-                member.scores = score_member(member, task.split.test, team=team)
-            recorder.finish(contents)
+        try:
+            if not stopped_by:
+                for member, task in zip(contents.members, tasks, strict=True):
+                    member.scores = score_member(member, task.split.test, horizon=member.horizon, team=team)
+                recorder.finish(contents)
+        except KeyboardInterrupt:
+            if team.size > 1:
+                raise
+            stopped_by = signal.SIGINT
         team.gather(None)  # No process returns before the model is on disk.
 
     _summarise(contents, run, stopped_by, request)

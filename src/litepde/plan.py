@@ -191,6 +191,8 @@ def _explain(fault: Any) -> str:
     key = ".".join(str(part) for part in fault["loc"] if part not in ("fourier", "spus", "custom"))
     if fault["type"] == "extra_forbidden":
         return f"unknown key {key}: remove it, or check its spelling against the plan.toml of a fitted model"
+    if fault["type"] == "union_tag_not_found":
+        return f'{key} needs family = "fourier", "spus" or "custom"'
     message = fault["msg"].removeprefix("Value error, ")
     found = "" if isinstance(fault["input"], dict) else f", not {fault['input']!r}"
     return f"{key}: {message}{found}" if key else message

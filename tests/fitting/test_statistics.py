@@ -49,7 +49,7 @@ def test_test_data_takes_no_part_in_the_statistics_or_the_weights():
     assert other.scores.vrmse != model.scores.vrmse
 
 
-@pytest.mark.parametrize(("count", "frames"), [(1, 6), (1, 100), (2, 9), (3, 2), (4, 30), (5, 30), (57, 2)])
+@pytest.mark.parametrize(("count", "frames"), [(1, 6), (1, 100), (2, 9), (3, 2), (4, 30), (4, 60), (5, 30), (57, 2)])
 def test_every_frame_is_in_exactly_one_split(count, frames):
     parts = split(litepde.open_dataset(waves(count, frames)))
     sets = [[(t.index, frame) for t in part for frame in t.span] for part in (parts.train, parts.valid, parts.test)]

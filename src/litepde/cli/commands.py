@@ -88,6 +88,7 @@ def evaluate(
     given: int | None = None,
     time_factor: int = 1,
     rename: str | None = None,
+    quiet: bool = False,
     loading: Loading | None = None,
     reading: Reading | None = None,
 ) -> None:
@@ -102,6 +103,7 @@ def evaluate(
         given: True frames at the start of each rollout.
         time_factor: The frames are this many times closer than the model's (space-time networks only).
         rename: NAME_IN_FILE=NAME, for variables that the model knows by another name.
+        quiet: Print no notes.
     """
     scores = litepde.load(folder, **keywords(loading)).evaluate(
         _one_or_several(data),
@@ -110,6 +112,7 @@ def evaluate(
         given=given,
         time_factor=time_factor,
         rename=rename,
+        quiet=quiet,
         **keywords(reading),
     )
     display.show(to_json(scores.to_dict()) if json else scores)

@@ -71,7 +71,10 @@ class Trajectory:
         return self.source.frames(self.index, self._slice(start, stop))
 
     def forcing(self, start: int = 0, stop: int | None = None) -> Float[np.ndarray, "time forcing *#grid"]:
-        return self.source.forcing(self.index, self._slice(start, stop))
+        """`stop` may lie past the last frame, since a forecast needs the forcing of frames to come."""
+        first, step = self.span.start, self.span.step
+        stop = len(self) if stop is None else stop
+        return self.source.forcing(self.index, slice(first + start * step, first + stop * step, step))
 
     def static(self) -> Float[np.ndarray, "static *grid"]:
         return self.source.static(self.index)

@@ -13,7 +13,8 @@ from litepde.errors import DataError
 ENOUGH_TRAJECTORIES = 5
 HELD_OUT_TRAJECTORIES = 0.1
 HELD_OUT_FRAMES = 0.15
-LONGEST_HORIZON = 50
+LONG_SERIES = 50
+"""Frames beyond which a few trajectories count as long series. Also the longest horizon."""
 
 
 @dataclass(frozen=True)
@@ -21,12 +22,17 @@ class Split:
     train: Dataset
     valid: Dataset
     test: Dataset
-    by_time: bool = False
+    cut: tuple[str, ...] = ()
+    """The held-out parts that were cut from the end of a series."""
 
     @property
-    def horizon(self) -> int | None:
-        """The steps to score from each of many starts in a long series. None for whole trajectories."""
-        return min(LONGEST_HORIZON, max(self.test.lengths) // 2) if self.by_time else None
+    def by_time(self) -> bool:
+        return bool(self.cut)
+
+    def horizon(self, part: str) -> int | None:
+        """Return the steps to score from each of many starts in this part, or None for whole trajectories."""
+        longest = max(getattr(self, part).lengths)
+        return min(LONG_SERIES, longest - 1, max(5, longest // 2)) if part in self.cut else None
 
     def __str__(self) -> str:
         parts = (self.train, self.valid, self.test)
@@ -51,6 +57,10 @@ class Split:
                 for name, part in (("train", self.train), ("valid", self.valid), ("test", self.test))
             },
         }
+
+
+def is_long_series(data: Dataset) -> bool:
+    return len(data) < ENOUGH_TRAJECTORIES and min(data.lengths) > LONG_SERIES
 
 
 def marks(data: Dataset) -> list[str]:
@@ -78,7 +88,7 @@ def split(data: Dataset, *, valid: Dataset | None = None, test: Dataset | None =
     data = data.holding(t for t in data if t.split not in parts)
     wanted = [name for name, part in parts.items() if not part]
     long_enough = bool(data) and min(data.lengths) >= 2 * (len(wanted) + 1)
-    by_time = bool(wanted) and len(data) < ENOUGH_TRAJECTORIES and long_enough
+    by_time = long_enough and (len(data) <= len(wanted) or is_long_series(data))
     if by_time:
         sizes = [max(2, round(HELD_OUT_FRAMES * length)) for length in data.lengths]
         for name in reversed(wanted):
@@ -96,4 +106,4 @@ def split(data: Dataset, *, valid: Dataset | None = None, test: Dataset | None =
             f"There is too little data to set some aside for validation and testing: that takes at least "
             f"{needed}. Give more data, or name the held-out data with --valid and --test."
         )
-    return Split(data, parts["valid"], parts["test"], by_time)
+    return Split(data, parts["valid"], parts["test"], tuple(wanted) if by_time else ())

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float
 
-from litepde.data.blocks import batches, frame_values, sample
+from litepde.data.blocks import batches, frame_values, sample, spread_over
 from litepde.data.dataset import CHUNK_VALUES, Dataset, Trajectory
 from litepde.data.schema import Record, Schema, Variable
 from litepde.data.times import months_of
@@ -28,6 +28,8 @@ class Scale(Record):
     low: float
     high: float
     masked: bool = False
+    masked_with_inputs: bool = False
+    """A steady problem's target that is missing wherever any input is."""
     constant: bool = False
     """A field with nothing to predict: it is carried through, and not scored."""
     logarithmic: bool = False
@@ -48,7 +50,7 @@ class Statistics:
     seasons: Float[np.ndarray, "month field *grid"] | None = None
     """Each cell's mean by calendar month, for dated data that covers several."""
     holes: Bool[np.ndarray, "field *grid"] | None = None
-    """The mask, if there is one and all trajectories share it."""
+    """From `common_mask`. It is on the data's own grid, even if the model was trained on a coarser one."""
 
 
 class _Moments:
@@ -131,7 +133,7 @@ def measure(data: Dataset) -> Statistics:
     weights = schema.weights().ravel()
     fields, changes = _Moments(len(schema.fields)), _Moments(len(schema.fields))
     static, forcing = _Moments(len(schema.static)), _Moments(len(schema.forcing))
-    maps, masks, spacing = _Maps(), set[bytes](), 0.0
+    maps, spacing, with_inputs = _Maps(), 0.0, np.full(len(schema.fields), schema.steady)
 
     def add(moments: _Moments, values: np.ndarray, lead: int) -> None:
         if values.size:
@@ -144,10 +146,10 @@ def measure(data: Dataset) -> Statistics:
     for batch in batches(chosen, together, key=len):
         frames = np.stack([piece.frames() for piece in batch])
         add(changes, np.diff(frames, axis=1), 2)
-        add(static, np.stack([piece.static() for piece in batch]), 1)
+        add(static, given := np.stack([piece.static() for piece in batch]), 1)
         add(forcing, np.stack([piece.forcing() for piece in batch]), 2)
-        if len(masks) < 2:
-            masks.update(np.isnan(first).tobytes() for first in frames[:, 0])
+        if with_inputs.any():
+            with_inputs &= np.isnan(np.moveaxis(frames[:, 0], 1, -1)[np.isnan(given).any(1)]).all(0)
         # The first frame of a later piece was counted as the last of the piece before it.
         new = np.ones(frames.shape[:2], bool)
         new[:, 0] = [(id(p.source), p.index, p.span.start) in starts for p in batch]
@@ -158,15 +160,29 @@ def measure(data: Dataset) -> Statistics:
         spacing = max(spacing, float(np.finfo(frames.dtype).eps))
 
     scales = fields.scales(schema.fields, data.name)
-    for (label, scale), change in zip(scales.items(), np.hypot(*changes.mean_and_spread()), strict=True):
+    for i, ((label, scale), change) in enumerate(
+        zip(scales.items(), np.hypot(*changes.mean_and_spread()), strict=True)
+    ):
         change = 0.0 if schema.steady else float(change)
         constant = scale.spread <= 2 * spacing * abs(scale.mean) or not (schema.steady or change)
-        scales[label] = scale.model_copy(update={"change": change, "constant": constant})
+        follows = bool(with_inputs[i] and static.masked.any())
+        scales[label] = scale.model_copy(update={"change": change, "constant": constant, "masked_with_inputs": follows})
     overall = np.reshape([scale.mean for scale in scales.values()], (-1, *[1] * len(schema.grid)))
     mean = maps.mean(range(12), overall)
     seasons = np.stack([maps.mean([month], mean) for month in range(12)]) if len(maps.sums) > 1 else None
-    holes = np.frombuffer(masks.pop(), bool).reshape(mean.shape).copy() if len(masks) == 1 else None
     scales |= static.scales(schema.static, data.name) | forcing.scales(schema.forcing, data.name)
-    return Statistics(
-        scales | _parameter_scales(data), mean, seasons, holes if holes is not None and holes.any() else None
-    )
+    return Statistics(scales | _parameter_scales(data), mean, seasons)
+
+
+def common_mask(parts: Sequence[Dataset]) -> Bool[np.ndarray, "field *grid"] | None:
+    """Return the missing cells, if there are some and all trajectories on the first part's grid share them.
+
+    A declared obstacle is an input that may move, so it is never fixed.
+    """
+    schema = parts[0].schema
+    holes = np.isnan(parts[0].trajectories[0].frames(0, 1)[0])
+    if schema.mask or not holes.any():
+        return None
+    most = max(16, SAMPLE_VALUES // frame_values(schema))
+    others = (t for part in parts if part.schema.grid == schema.grid for t in part[spread_over(len(part), most)])
+    return holes if all(np.array_equal(np.isnan(t.frames(0, 1)[0]), holes) for t in others) else None

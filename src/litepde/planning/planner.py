@@ -28,6 +28,10 @@ def _with(record: T, **changes: Any) -> T:
     return validated(type(record), dict(record) | changes, "In the plan with these options")
 
 
+def _is_space_time(network: Network) -> bool:
+    return isinstance(network, Fourier) and network.space_time is not None
+
+
 def _named_network(request: Request, fourier: Fourier) -> Network:
     name = request.name
     if request.factory is not None:
@@ -44,11 +48,13 @@ def _model(request: Request, base: Model | None, work: sizing.Workload, length: 
     network = model.network
     if base:
         alike = network = base.network
-        if request.name != "auto":
+        if request.name != "auto" and not (request.name == "litefno" and isinstance(network, Fourier)):
             alike = _named_network(request, network if isinstance(network, Fourier) else Fourier())
         spared = {"name", "follow_boundaries", "batch_norm"}
         if alike.model_dump(exclude=spared) != network.model_dump(exclude=spared):
             raise OptionError(f"--from fixes the network, and it is not {request.name}. Leave --model out.")
+        if _is_space_time(network) and request.history not in (None, base.history):
+            raise OptionError(f"The base model transforms over {base.history} frames. Leave --history out.")
         history = base.history if request.name == "litefno" else request.history or base.history
         return _with(model, network=network, history=history, predict=base.predict, position=base.position)
     if request.name != "auto":
@@ -58,10 +64,10 @@ def _model(request: Request, base: Model | None, work: sizing.Workload, length: 
             fourier = _with(sizing.choose_fourier(work, length), follow_boundaries=follows)
         named = _named_network(request, fourier)
         network = _with(network, size=named.size) if isinstance(named, UNet) and isinstance(network, UNet) else named
-    if request.recipe and isinstance(network, Fourier) and len(network.modes) != len(work.grid):
+    if isinstance(network, Fourier) and len(network.modes) != len(work.grid):
         network = _with(network, modes=(network.modes[0],) * (len(work.grid) - 1) + network.modes[-1:])
     history = request.history or model.history
-    if isinstance(network, Fourier) and network.space_time and history == 1 and not request.history:
+    if _is_space_time(network) and history == 1 and not request.history:
         history = WINDOW
     return _with(model, network=network, history=history)
 
@@ -91,7 +97,7 @@ def _transducing(request: Request, model: Model, stages: list[Stage]) -> tuple[M
     spatial = [stage for stage in stages if not stage.transduce]
     has_one = len(spatial) < len(stages)
     able = isinstance(model.network, Fourier) and not model.network.space_time
-    if request.name != "litefno" and not (request.name == "auto" and has_one and able):
+    if not able or not (request.name == "litefno" or (request.name == "auto" and has_one)):
         return model, spatial
     if not has_one:
         first = stages[0]
@@ -141,7 +147,7 @@ def choose_plan(
         stages = _default_stages(model, tasks, sizing.choose_batch(work), fine_tuning=base is not None)
     model, transducing = _transducing(request, model, stages)
     if steady:
-        if request.name == "litefno" or (isinstance(model.network, Fourier) and model.network.space_time):
+        if request.name == "litefno" or _is_space_time(model.network):
             raise OptionError("A steady problem has no time for a space-time network. Use --model fno-s.")
         model, transducing = _with(model, predict="state", history=1), [s for s in stages if not s.transduce]
     if length.epochs and not request.length:  # A stage that is dropped takes its epochs with it.

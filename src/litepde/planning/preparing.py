@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 
 from litepde import display
 from litepde.data.blocks import fingerprint, hold, size_in_bytes
+from litepde.data.dataset import Dataset
 from litepde.data.describing import describe
 from litepde.data.matching import open_like
 from litepde.data.opening import open_dataset
 from litepde.data.splits import Split, marks, split
-from litepde.data.statistics import measure
+from litepde.data.statistics import common_mask, measure
 from litepde.errors import DataError
 from litepde.evaluation.scoring import scored_fields
-from litepde.plan import Plan
+from litepde.plan import Plan, Reduction
 from litepde.planning.reduction import reduced
 from litepde.planning.request import Request
 from litepde.training.validation import Task
@@ -49,28 +50,40 @@ def _in_memory(parts: Split, room: int) -> Split:
     return replace(parts, **held)
 
 
+def _held_out(option: str, data: Dataset, given: Any, frames: Any) -> Dataset | None:
+    try:
+        return None if given is None else open_like(data.schema, given, frames=frames)
+    except DataError as error:
+        advice = "To read it with options of its own, pass what litepde.open_dataset returns."
+        raise DataError(f"--{option}: {error} {advice}") from error
+
+
 def _task(origin: Origin, request: Request, saved: Plan | None, room: int) -> Task:
     data = open_dataset(origin.data, **request.reading)
     display.say(describe(data), quiet=request.quiet)
     frames = request.reading.get("frames")
-    valid, test = (None if part is None else open_like(data.schema, part, frames=frames) for part in origin[1:3])
+    valid, test = (_held_out(name, data, getattr(origin, name), frames) for name in ("valid", "test"))
     if valid and valid.schema.grid != data.schema.grid:
         raise DataError(
             f"--valid has the grid {valid.schema.grid}, and the training data {data.schema.grid}. Validate on the "
             "same grid; another resolution can go to --test."
         )
     reduction, seed = (saved.data, saved.seed) if saved else (request.reduction, request.first_seed)
-    parts = reduced(split(data, valid=valid, test=test), reduction, seed)
+    whole = split(data, valid=valid, test=test)
+    parts, holes = reduced(whole, reduction, seed), common_mask([whole.train, whole.valid, whole.test])
+    known = marks(reduced(whole, Reduction(trajectories=reduction.trajectories, sample=reduction.sample), seed).train)
+    if test and frozenset(known).intersection(marks(test)):
+        display.say("Note: --test holds training trajectories, so the scores flatter the model.", quiet=request.quiet)
     grid = parts.train.schema.grid
     coarser = f"; trained on {'×'.join(map(str, grid))} cells" if grid != data.schema.grid else ""
     display.say(f"Split: {parts}{coarser}.", quiet=request.quiet)
 
     record, parts = parts.record(), _in_memory(parts, room)
     prints = "".join(fingerprint(part) for part in (parts.train, parts.valid, parts.test))
-    statistics = measure(parts.train)
+    statistics = replace(measure(parts.train), holes=holes)
     scored_fields(data.schema, statistics.scales)
     name = origin.name or PurePath(data.trajectories[0].source.name).name
-    return Task(name, parts, statistics, prints, tuple(marks(parts.train)), record)
+    return Task(name, parts, statistics, prints, tuple(known), record)
 
 
 def prepare(origins: Sequence[Origin], request: Request, saved: Plan | None) -> list[Task]:

@@ -1,9 +1,9 @@
 """`Request`: what the user asked of training, checked before any data is read."""
 
-import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
+from hashlib import sha256
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
 from litepde.data.opening import open_dataset
-from litepde.errors import OptionError, choices
+from litepde.errors import OptionError, check_keywords, choices
 from litepde.evaluation.scoring import check_counts
 from litepde.plan import Length, Plan, Reduction, seconds, validated
 from litepde.planning.documents import read_plan, read_recipe
@@ -66,10 +66,7 @@ class Request:
         if self.name not in (*MODELS, "custom"):
             known = (*MODELS, "package.module:factory")
             raise OptionError(f"There is no model {self.model!r}. {choices(self.name, known)}")
-        readable = [*inspect.signature(open_dataset).parameters][1:]
-        if unknown := [name for name in self.reading if name not in readable]:
-            known = [*(option.name for option in fields(self) if option.name != "reading"), *readable]
-            raise OptionError(f"There is no option {unknown[0]!r}. {choices(unknown[0], known)}")
+        check_keywords(self.reading, open_dataset, [option.name for option in fields(self) if option.name != "reading"])
         if self.resume and (self.overwrite or self.out is None):
             raise OptionError("--resume carries on with the run in --out, so it needs --out and no --overwrite.")
         if self.tensorboard:
@@ -124,6 +121,8 @@ class Request:
         """The recipe or plan that was named, if any."""
         if self.recipe:
             return read_recipe(self.recipe)
+        if isinstance(self.plan, dict):
+            return validated(Plan, self.plan, "In the plan")
         return self.plan if self.plan is None or isinstance(self.plan, Plan) else read_plan(self.plan)
 
     @property
@@ -133,19 +132,21 @@ class Request:
         values |= given(trajectories=self.trajectories, frames=self.train_frames, coarsen=self.coarsen)
         return validated(Reduction, values, "In the options")
 
-    def conflicts(self, saved: Plan) -> list[str]:
-        """Name the options that disagree with the plan of a run that is being resumed."""
-        network = saved.model.network
-        family = {"fno": "fourier", "litefno": "fourier", "auto": network.family}.get(
-            start := self.name.split("-")[0], start
-        )
-        asked = {
-            "--model": family != network.family,
-            f"the length ({saved.length} then, {self.length} now)": bool(self.length) and self.length != saved.length,
-            "--seed": self.seed not in (None, saved.seed),
-            "--trajectories": self.trajectories not in (None, saved.data.trajectories),
-            "--train-frames": self.train_frames not in (None, saved.data.frames),
-            "--coarsen": self.coarsen not in (None, saved.data.coarsen),
-            "--plan": bool(self.plan and self.written and self.name == "auto" and self.written.stages != saved.stages),
-        }
-        return [option for option, differs in asked.items() if differs]
+    @property
+    def shaping(self) -> dict[str, str]:
+        """The options given that shape a run, which `--resume` may repeat or leave out but not change."""
+        plan = self.plan and self.written and sha256(self.written.to_toml().encode()).hexdigest()[:16]
+        model, base = None if self.name == "auto" else self.name, None if self.base is None else "given"
+        values = given(model=model, recipe=self.recipe, plan=plan, base=base, history=self.history)
+        values |= given(trajectories=self.trajectories, train_frames=self.train_frames, coarsen=self.coarsen)
+        return {name: str(value) for name, value in values.items()}
+
+    def conflicts(self, saved: Plan, shaping: Mapping[str, str]) -> list[str]:
+        """Name the options that disagree with a run that is being resumed."""
+        changed = [name for name, value in self.shaping.items() if shaping.get(name) != value]
+        spared = ["plan"] * (self.written == saved) + ["model"] * (saved.model.network.family == self.name)
+        names = [f"--{name.replace('_', '-').replace('base', 'from')}" for name in changed if name not in spared]
+        names += ["--seed"] * (self.seed not in (None, saved.seed))
+        if self.length and self.length != saved.length:
+            names += [f"the length ({saved.length} then, {self.length} now)"]
+        return names

@@ -6,7 +6,6 @@ import torch
 
 from litepde import display
 from litepde.errors import DataError, OptionError
-from litepde.plan import Custom
 from litepde.planning.planner import choose_plan
 from litepde.planning.request import Request
 from litepde.stepping.adapting import adapt, from_scratch
@@ -32,7 +31,7 @@ def earlier_run(request: Request) -> Run | Surrogate | None:
     else:
         display.say(f"{folder} holds no run to resume, so this one starts from the beginning.", quiet=request.quiet)
         return None
-    if conflicts := request.conflicts(earlier.plan):
+    if conflicts := request.conflicts(earlier.plan, earlier.options):
         raise OptionError(
             f"--resume keeps the plan in {folder}, and this request differs from it in {', '.join(conflicts)}. "
             "Leave that out, train a finished model further with --from, or start again with --overwrite."
@@ -59,8 +58,7 @@ def begin(request: Request, tasks: Sequence[Task], team: Team) -> Run:
     plan = choose_plan(request, tasks, bases[0].blueprint.model if bases else None, device, team.size)
     plan = team.gather(plan)[0]
     blueprints = [draft(task.split.train.schema, plan.model, task.statistics.scales) for task in tasks]
-    if not isinstance(plan.model.network, Custom):
-        check_weights(blueprints[0], device)
+    check_weights(plan.model, device)
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(plan.seed)
         if bases:
@@ -68,7 +66,7 @@ def begin(request: Request, tasks: Sequence[Task], team: Team) -> Run:
             display.say("\n".join(notes), quiet=request.quiet)
         else:
             steppers = from_scratch(blueprints, request.factory)
-    return Run(plan, list(steppers), [task.fingerprint for task in tasks], pretrained=bool(bases))
+    return Run(plan, list(steppers), [task.fingerprint for task in tasks], request.shaping, pretrained=bool(bases))
 
 
 def place(run: Run, tasks: Sequence[Task], request: Request, team: Team) -> None:

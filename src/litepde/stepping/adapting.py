@@ -101,7 +101,7 @@ def from_scratch(blueprints: Sequence[Blueprint], factory: Factory | None) -> li
 def _alike(new: Scale, old: Scale) -> bool:
     """Whether the old statistics still bring the new data to order one."""
     same_kind = (new.constant, new.logarithmic) == (old.constant, old.logarithmic)
-    near = abs(new.mean - old.mean) <= 2 * old.spread and new.spread <= 3 * old.spread
+    near = bool(old.spread) and abs(new.mean - old.mean) <= 2 * old.spread and new.spread <= 3 * old.spread
     return same_kind and near and (not old.change or old.change / 3 <= new.change <= 3 * old.change)
 
 
@@ -115,7 +115,7 @@ def adapt(bases: Sequence[Stepper], blueprint: Blueprint, factory: Factory | Non
     slots = bases[0].blueprint.network_slots()
     old = base.blueprint.scales if base and base.blueprint.data.steady == blueprint.data.steady else {}
     kept = {
-        label: old[label].model_copy(update={"masked": scale.masked})
+        label: old[label].model_copy(update=scale.model_dump(include={"masked", "masked_with_inputs", "low", "high"}))
         for label, scale in blueprint.scales.items()
         if label in old and _alike(scale, old[label])
     }

@@ -56,6 +56,9 @@ def _call_factory(factory: Factory, channels: tuple[int, int], facts: Mapping[st
     network = factory(*arguments, **keywords)
     if not isinstance(network, nn.Module):
         raise ModelError(f"The model's factory returned a {type(network).__name__}. {advice}")
+    weights = list(network.parameters())
+    if any(map(nn.parameter.is_lazy, weights)):
+        raise ModelError(f"The model has lazy layers, whose sizes are not yet known. {advice}")
     return network
 
 
@@ -65,11 +68,6 @@ def build_network(blueprint: Blueprint, factory: Factory | None = None) -> nn.Mo
     periodic = tuple(axis.periodic for axis in blueprint.data.axes)
     match spec := blueprint.model.network:
         case Fourier():
-            if len(spec.modes) != len(periodic):
-                raise OptionError(
-                    f"The plan gives modes for {len(spec.modes)} axes, and the grid has {len(periodic)}. "
-                    "Give one number per axis in model.network.modes."
-                )
             settings: dict[str, Any] = spec.model_dump(include={"modes", "width", "layers"})
             settings |= {"rank": None if spec.dense else spec.rank, "trained_grid": slots.grid}
             if spec.follow_boundaries:
@@ -129,7 +127,8 @@ def transduce(stepper: Stepper, transduction: Transduction) -> Stepper:
         stepper.blueprint.model_copy(update={"model": model}),
         spatial.transduce(transduction.window, method=transduction.method),
     )
-    other.before, other.after, other.holes = stepper.before, stepper.after, stepper.holes
+    other.before, other.after = stepper.before, stepper.after
+    other.fix_mask(stepper.fixed_mask)
     return other.to(stepper.device)
 
 

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 
 import torch
+from jaxtyping import Float
 from torch import Tensor
 
+from litepde.data.dataset import Dataset
 from litepde.data.schema import Variable
 from litepde.data.statistics import scales_of
-from litepde.data.windows import Conditions
+from litepde.data.windows import Conditions, read_conditions, stacked
 from litepde.errors import DataError
+from litepde.stepping.rollout import Start
 from litepde.stepping.stepper import Stepper
 
 
@@ -40,12 +43,40 @@ def check_start(stepper: Stepper, frames: Tensor, conditions: Conditions, first:
             continue
         maskable = torch.tensor([scale.masked for scale in scales_of(scales, variables)], device=values.device)
         faulty = values.isinf() | (values.isnan() & ~maskable.reshape(-1, *[1] * len(schema.axes)))
-        if values is frames and (holes := stepper.known_holes(static)) is not None:
-            faulty = ~values.isfinite() & ~holes
-        elif values is frames:
+        if values is frames:
             faulty |= values.isnan() != values[:, -1:].isnan()
+            faulty = faulty if stepper.holes is None else ~values.isfinite()
+            faulty = faulty if (holes := stepper.known_holes(static)) is None else faulty & ~holes
         _refuse(faulty, variables, stray, first)
-    if schema.parameters:
-        _refuse(~parameters[:, None].isfinite(), schema.parameters, "is not finite. Give a number", first)
-        negative = (parameters[:, None] <= 0) & stepper.scalars.logarithmic.flatten()
-        _refuse(negative, schema.parameters, "must be positive, as it was in all of training", first)
+    _check_parameters(stepper, parameters, first)
+
+
+def _check_parameters(stepper: Stepper, parameters: Float[Tensor, "trajectory parameter"], first: int) -> None:
+    variables = stepper.blueprint.data.parameters
+    for i, scale in enumerate(scales_of(stepper.blueprint.scales, variables)):
+        values, variable = parameters[:, None, i : i + 1], variables[i : i + 1]
+        _refuse(~values.isfinite(), variable, "is not finite. Give a number", first)
+        if scale.logarithmic:
+            _refuse(values <= 0, variable, "must be positive, as it was in all of training", first)
+        if scale.low == scale.high:
+            fault = f"is not {scale.low:g}, its only value in training. Fit a model to runs in which it varies"
+            _refuse((values - scale.low).abs() > 1e-6 * abs(scale.low), variable, fault, first)
+
+
+def check_starts(stepper: Stepper, starts: Sequence[Start]) -> None:
+    for number, (trajectory, given, _) in enumerate(starts):
+        known = min(given, stepper.reads)
+        frames = stacked([trajectory.frames(given - known, given)]) if known else torch.empty(1, 0, 0)
+        conditions = read_conditions([trajectory], given - known, given).to(stepper.device, stepper.dtype)
+        check_start(stepper, frames.to(stepper.device, stepper.dtype), conditions, number)
+
+
+def check_truth(stepper: Stepper, data: Dataset) -> None:
+    """Refuse data to score whose parameters or fixed mask the model cannot follow."""
+    if stepper.blueprint.data.parameters:
+        _check_parameters(stepper, stacked([trajectory.parameters() for trajectory in data]), 0)
+    for number, trajectory in enumerate(data):
+        if stepper.holes is not None:
+            present = ~stacked([trajectory.frames(0, 1)]).isnan() & stepper.holes.cpu()
+            fault = "has values in cells that were missing in all of training. Make them NaN, or fit to this geometry"
+            _refuse(present, data.schema.fields, fault, number)

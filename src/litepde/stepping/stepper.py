@@ -23,6 +23,7 @@ class Normaliser(nn.Module):
     change: Tensor
     varies: Tensor
     logarithmic: Tensor
+    masked_with_inputs: Tensor
 
     def __init__(self, blueprint: Blueprint, variables: Sequence[Variable]) -> None:
         super().__init__()
@@ -39,10 +40,11 @@ class Normaliser(nn.Module):
             "change": [0 if scale.constant else scale.change for scale in scales],
             "varies": [not scale.constant for scale in scales],
             "logarithmic": [scale.logarithmic for scale in scales],
+            "masked_with_inputs": [scale.masked_with_inputs for scale in scales],
         }
         for name, column in columns.items():
             number = torch.float64 if blueprint.wide else torch.float32
-            values = torch.tensor(column, dtype=torch.bool if name in ("varies", "logarithmic") else number)
+            values = torch.tensor(column, dtype=number if name in ("mean", "spread", "change") else torch.bool)
             self.register_buffer(name, values.reshape(len(scales), *[1] * len(blueprint.data.axes)), False)
 
     def forward(self, values: Float[Tensor, "batch time channel *#grid"]) -> Tensor:
@@ -128,6 +130,7 @@ class Stepper(nn.Module):
         self.inward, self.outward = Resampler(self.axes, inner), Resampler(inner, self.axes)
         self.register_buffer("geometry", _geometry(blueprint, inner), False)
         self.register_buffer("holes", None, False)
+        self.fixed_mask: np.ndarray | None = None
 
     @property
     def device(self) -> torch.device:
@@ -138,8 +141,15 @@ class Stepper(nn.Module):
         return self.dtype if self.device.type == "mps" else torch.promote_types(given, self.dtype)
 
     def fix_mask(self, holes: Bool[np.ndarray, "field *grid"] | None) -> None:
-        """Mask these cells in every frame, whatever it holds there."""
-        self.holes = None if holes is None else torch.tensor(holes, device=self.device)
+        """Mask these cells in every frame, whatever it holds there.
+
+        On another grid, frames bring their own mask. A steady problem has none to bring it, and masks the
+        cells that lie wholly in masked ones.
+        """
+        self.fixed_mask, self.holes, grid = holes, None, tuple(axis.size for axis in self.axes)
+        if holes is not None and (holes.shape[1:] == grid or not self.reads):
+            open_share = nn.functional.interpolate(torch.tensor(~holes)[None].float(), grid, mode="area")
+            self.holes = (open_share[0] == 0).to(self.device)
 
     def at(self, axes: Sequence[Axis], *, time_factor: int = 1) -> "Stepper":
         """Return a Stepper with the same weights for another resolution of the same domain."""
@@ -148,16 +158,12 @@ class Stepper(nn.Module):
                 "--time-factor needs a space-time network (--model litefno or fno-st), and this model has none. "
                 "To use data with closer frames, take every n-th one with --frames ::n."
             )
-        grid = [axis.size for axis in axes]
-        same_grid = grid == [axis.size for axis in self.axes]
-        if same_grid and time_factor == self.writes:
+        if [axis.size for axis in axes] == [axis.size for axis in self.axes] and time_factor == self.writes:
             return self
         with torch.random.fork_rng([]):
             other = Stepper(self.blueprint, self.network, axes, time_factor)
         other.before, other.after = self.before, self.after
-        # On another grid, frames bring their own mask. A steady problem has none to bring it.
-        if self.holes is not None and (same_grid or not self.reads):
-            other.holes = nn.functional.interpolate(self.holes[None].float(), grid, mode="nearest-exact")[0] > 0
+        other.fix_mask(self.fixed_mask)
         return other.to(self.device).train(self.training)
 
     def forward(
@@ -193,12 +199,11 @@ class Stepper(nn.Module):
     def known_holes(self, static: Tensor) -> Bool[Tensor, "#batch 1 #field *grid"] | None:
         """Return the cells that are masked whatever values the frames hold there."""
         if self.obstacle is not None:
-            solid = static[:, None, self.obstacle, None] != 0
-            return solid if self.holes is None else solid | self.holes
+            return static[:, None, self.obstacle, None] != 0
         if self.holes is not None:
             return self.holes[None, None]
         if not self.reads and self.may_be_masked:
-            return static.isnan().any(1)[:, None, None]
+            return static.isnan().any(1)[:, None, None] & self.fields.masked_with_inputs
         return None
 
     def _channels(

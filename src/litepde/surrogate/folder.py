@@ -56,6 +56,7 @@ class Contents:
     members: list[Member]
     plan: Plan
     log: list[dict[str, Any]]
+    options: dict[str, str]
 
 
 class _SavedMember(Record):
@@ -72,6 +73,7 @@ class _Metadata(Record):
     weights_sha256: str
     plan: Plan
     """As it was run. plan.toml is the copy that users may edit."""
+    options: dict[str, str]
     members: tuple[_SavedMember, ...] = Field(min_length=1)
 
 
@@ -137,7 +139,9 @@ def write_folder(folder: Path, contents: Contents) -> None:
         for member in members
     ]
     digest = hashlib.sha256(weights).hexdigest()
-    metadata = _Metadata(format=FORMAT, weights_sha256=digest, plan=contents.plan, members=tuple(saved))
+    metadata = _Metadata(
+        format=FORMAT, weights_sha256=digest, plan=contents.plan, options=contents.options, members=tuple(saved)
+    )
     _write(
         folder,
         {
@@ -189,7 +193,7 @@ def _read(folder: Path, factory: Factory | None) -> Contents:
         steppers[i].fix_mask(statistics.holes)
         members.append(Member(saved.name, steppers[i], statistics, *facts, scores[i] and Scores.from_dict(scores[i])))
     log = (folder / LOG).read_bytes().splitlines() if (folder / LOG).is_file() else []
-    return Contents(members, metadata.plan, [json.loads(line) for line in log])
+    return Contents(members, metadata.plan, [json.loads(line) for line in log], metadata.options)
 
 
 def read_folder(path: str | os.PathLike[str], factory: Factory | None) -> Contents:

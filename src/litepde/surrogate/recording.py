@@ -29,10 +29,18 @@ class Recorder:
     def model(self, run: Run, tasks: Sequence[Task]) -> Contents:
         """Save the model before it is scored, so that nothing that happens in scoring can lose it."""
         members = [
-            Member(task.name, stepper, task.statistics, task.split.horizon, task.fingerprint, task.marks, task.record)
+            Member(
+                task.name,
+                stepper,
+                task.statistics,
+                task.split.horizon("test"),
+                task.fingerprint,
+                task.marks,
+                task.record,
+            )
             for stepper, task in zip(run.steppers, tasks, strict=True)
         ]
-        contents = Contents(members, run.plan, run.progress.log)
+        contents = Contents(members, run.plan, run.progress.log, run.options)
         if self.folder:
             write_folder(self.folder, contents)
         if self.board:

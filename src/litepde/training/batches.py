@@ -39,10 +39,10 @@ class Batches:
     """Shuffles the windows of all datasets together, anew in each epoch, and the same in every process."""
 
     def __init__(
-        self, datasets: Sequence[Dataset], stepper: Stepper, stage: Stage, seed: Sequence[int], team: Team
+        self, datasets: Sequence[Dataset], steppers: Sequence[Stepper], stage: Stage, seed: Sequence[int], team: Team
     ) -> None:
-        self.stage, self.seed, self.history, self.team = stage, seed, stepper.reads, team
-        self.pinned = stepper.device.type == "cuda"  # So that the copy to the GPU does not hold the host up.
+        self.stage, self.seed, self.history, self.team = stage, seed, max(s.reads for s in steppers), team
+        self.pinned = steppers[0].device.type == "cuda"  # So that the copy to the GPU does not hold the host up.
         self.windows = [
             Windows(data, history=self.history, steps=stage.unroll, pad_start=stage.cold_starts != "none")
             for data in datasets

@@ -23,11 +23,11 @@ class _Objectives(nn.ModuleList):
 
 
 class Gradients:
-    def __init__(self, steppers: Sequence[Stepper], stage: Stage, batches: Batches, team: Team) -> None:
+    def __init__(self, steppers: Sequence[Stepper], stage: Stage, batches: Batches, team: Team, growth: float) -> None:
         self.steppers, self.team = steppers, team
         objectives = [Objective(stepper, stage) for stepper in steppers]
         self.examples = [Part(i, *windows.batch(np.zeros(1, int))) for i, windows in enumerate(batches.windows)]
-        self.at_once = [windows_at_once(*pair) for pair in zip(objectives, self.examples, strict=True)]
+        self.at_once = [windows_at_once(*pair, growth) for pair in zip(objectives, self.examples, strict=True)]
         self.module: nn.Module = _Objectives(objectives)
         self.without_exchange: Callable[[], AbstractContextManager[None]] = nullcontext
         if team.size > 1:

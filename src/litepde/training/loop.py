@@ -8,6 +8,7 @@ from math import inf
 import torch
 from torch import nn
 
+from litepde.data.windows import Windows
 from litepde.plan import Plan, Stage
 from litepde.stepping.building import restore, share, snapshot, transduce, weights_of
 from litepde.stepping.team import Team
@@ -98,11 +99,11 @@ class Loop:
         if progress.began is None:
             self._begin(stage)
         datasets = [task.split.train for task in self.tasks]
-        batches = Batches(datasets, run.steppers[0], stage, (plan.seed, progress.stage), self.team)
+        batches = Batches(datasets, run.steppers, stage, (plan.seed, progress.stage), self.team)
         self._mode(training=True)
-        gradients = Gradients(run.steppers, stage, batches, self.team)
-        optimiser = Optimiser(nn.ModuleList(run.steppers).parameters(), stage)
-        optimiser.load(run.moments)
+        gradients = Gradients(run.steppers, stage, batches, self.team, self._look_ahead(stage))
+        optimiser = Optimiser(nn.ModuleList(run.steppers).parameters(), stage, run.moments)
+        run.moments = optimiser.state
         self.validator = Validator(run.steppers, self.tasks, plan.validation, self.team)
         if not run.best and (stage.transduce or run.pretrained):
             self._validate()
@@ -116,7 +117,7 @@ class Loop:
             while True:
                 done, may_validate = self._agree(pace)
                 if self.save and done < 1 and (self.stopped_by or self.seconds >= self.next_checkpoint):
-                    self._checkpoint(self.save, optimiser)
+                    self._checkpoint(self.save)
                 if done >= 1 or self.stopped_by:
                     break
                 overall = first + (last - first) * done
@@ -135,6 +136,17 @@ class Loop:
             self._validate(optimiser)
         if done >= 1:
             progress.stage, progress.began, self.stopped_by = progress.stage + 1, None, 0
+
+    def _look_ahead(self, current: Stage) -> float:
+        """Refuse now what would stop a later stage, and return by how much its activations can grow."""
+        history, frames, growth = self.run.steppers[0].blueprint.model.history, 1, 1.0
+        for stage in self.plan.stages[self.progress.stage + 1 :]:
+            if stage.transduce:
+                history = frames = stage.transduce.window
+            for task in self.tasks:
+                Windows(task.split.train, history=history, steps=stage.unroll, pad_start=stage.cold_starts != "none")
+            growth = max(growth, frames * stage.unroll / current.unroll)
+        return growth
 
     def _agree(self, pace: Callable[[], float]) -> tuple[float, bool]:
         """Return the share of the stage that has passed, and whether there is time to validate."""
@@ -183,7 +195,7 @@ class Loop:
         entry = {"step": progress.steps, "stage": progress.stage + 1, "seconds": round(self.seconds, 2)}
         if optimiser and self.losses:
             loss = sum(self.team.gather(torch.stack(self.losses).mean().nan_to_num(inf, inf).item()))
-            entry |= {"learning_rate": optimiser.inner.param_groups[0]["lr"], "loss": loss}
+            entry |= {"learning_rate": optimiser.rate, "loss": loss}
         progress.log.append(entry | more)
         self.losses = []
 
@@ -199,9 +211,8 @@ class Loop:
         self.validating += self.seconds - started
         self.seconds_per_cell = (self.seconds - started) / self.validator.cells
 
-    def _checkpoint(self, save: Callable[[Run], None], optimiser: Optimiser) -> None:
+    def _checkpoint(self, save: Callable[[Run], None]) -> None:
         started = self.progress.seconds = self.seconds
-        self.run.moments = optimiser.state()
         save(self.run)
         # Often at first, and never for more than a small share of the time.
         self.next_checkpoint = self.seconds + max(min(max(1, started / 10), 120), 40 * (self.seconds - started))

@@ -1,11 +1,12 @@
 """How much memory training takes, and how many windows to pass through the network at once."""
 
+from math import prod
+
 import torch
 from torch import Tensor
 
 from litepde.errors import ModelError
-from litepde.stepping.blueprint import Blueprint
-from litepde.stepping.building import build_network
+from litepde.plan import Fourier, Model
 from litepde.stepping.devices import memory_of
 from litepde.training.batches import Part
 from litepde.training.objective import Objective
@@ -18,7 +19,7 @@ CPU_ACTIVATIONS = 2**29
 """Larger passes are no faster on a CPU."""
 
 
-def _refuse_beyond(needed: int, device: torch.device, what: str) -> None:
+def _refuse_beyond(needed: float, device: torch.device, what: str) -> None:
     if needed > USABLE * (memory := memory_of(device)):
         raise ModelError(
             f"Training needs about {needed / 1e9:.1f} GB for {what}, and the {device.type} has "
@@ -27,15 +28,20 @@ def _refuse_beyond(needed: int, device: torch.device, what: str) -> None:
         )
 
 
-def check_weights(blueprint: Blueprint, device: torch.device) -> None:
-    """Refuse one of our networks whose weights alone do not fit, before any of them is allocated."""
-    with torch.device("meta"):
-        count = sum(parameter.numel() for parameter in build_network(blueprint).parameters())
-    _refuse_beyond(BYTES_PER_WEIGHT * count, device, f"its {count:,} weights")
+def check_weights(model: Model, device: torch.device) -> None:
+    """Refuse a Fourier network whose weights do not fit, before any is allocated. Only it can be of any size."""
+    if isinstance(network := model.network, Fourier):
+        width, modes = network.width, (*network.modes, model.history if network.space_time else 1)
+        spectral = width**2 * prod(modes) if network.dense else network.rank * (2 * width + sum(modes))
+        count = 2 * network.layers * (spectral + width**2) + 4 * width**2
+        _refuse_beyond(BYTES_PER_WEIGHT * count, device, f"its {count / 1e6:,.0f} million weights")
 
 
-def windows_at_once(objective: Objective, part: Part) -> int:
-    """Run one window, adding up what the backward pass would keep without keeping it."""
+def windows_at_once(objective: Objective, part: Part, growth: float) -> int:
+    """Run one window, adding up what the backward pass would keep without keeping it.
+
+    A later stage keeps up to `growth` times as much, and is refused now if that cannot fit.
+    """
     stepper, activations = objective.stepper, 0
     weights = {parameter.data_ptr(): parameter.numel() for parameter in stepper.parameters()}
 
@@ -48,7 +54,7 @@ def windows_at_once(objective: Objective, part: Part) -> int:
     with torch.autograd.graph.saved_tensors_hooks(count, lambda _: torch.empty(0)):
         objective(part.frames[:1].to(stepper.device, stepper.dtype), conditions)
     fixed = BYTES_PER_WEIGHT * sum(weights.values())
-    _refuse_beyond(fixed + activations, stepper.device, "its weights and the activations of a single window")
+    _refuse_beyond(fixed + growth * activations, stepper.device, "its weights and the activations of a single window")
     room = int(USABLE * memory_of(stepper.device) - fixed) // 2
     normalises_batches = any("BatchNorm" in type(module).__name__ for module in stepper.modules())
     if stepper.device.type == "cpu" and not normalises_batches:

@@ -1,12 +1,18 @@
 """AdamW with a stage's schedule, clipping, and a state that can be saved as plain tensors."""
 
 from collections.abc import Iterable, Mapping
+from itertools import compress
 from math import cos, pi
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
+from litepde.errors import ModelError
 from litepde.plan import Stage
+
+_ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
 
 
 def learning_rate(stage: Stage, done: float) -> float:
@@ -22,40 +28,42 @@ def learning_rate(stage: Stage, done: float) -> float:
 
 
 class Optimiser:
-    def __init__(self, parameters: Iterable[nn.Parameter], stage: Stage) -> None:
-        self.parameters = [parameter for parameter in parameters if parameter.requires_grad]
-        self.stage = stage
-        self.fused = not any(parameter.is_complex() for parameter in self.parameters)
-        self.inner = torch.optim.AdamW(
-            self.parameters, stage.learning_rate, weight_decay=stage.weight_decay, fused=self.fused
-        )
+    """Calls torch's AdamW function directly. Its class takes a second to import, and tolls every step.
 
+    Attributes:
+        state: The moments and step counts. They are updated in place.
+    """
+
+    def __init__(self, parameters: Iterable[nn.Parameter], stage: Stage, saved: Mapping[str, Tensor]) -> None:
+        self.parameters: list[Tensor] = [parameter for parameter in parameters if parameter.requires_grad]
+        if not self.parameters:
+            raise ModelError("The network has no weight that requires a gradient, so there is nothing to train.")
+        self.stage, self.rate = stage, 0.0
+        self.fused = not any(parameter.is_complex() for parameter in self.parameters)
+        self._firsts, self._seconds = ([torch.zeros_like(p) for p in self.parameters] for _ in range(2))
+        self._steps = [torch.zeros((), device=p.device if self.fused else "cpu") for p in self.parameters]
+        kinds = {"first": self._firsts, "second": self._seconds, "step": self._steps}
+        self.state = {f"{number}.{kind}": value for kind in kinds for number, value in enumerate(kinds[kind])}
+        for name, value in saved.items():
+            self.state[name].copy_(value)
+
+    @torch.no_grad()
     def step(self, done: float) -> None:
         """Apply and clear the gradients. A batch whose gradient is not finite changes nothing."""
-        self.inner.param_groups[0]["lr"] = learning_rate(self.stage, done)
+        self.rate = learning_rate(self.stage, done)
+        used = [parameter.grad is not None for parameter in self.parameters]
         gradients = [parameter.grad for parameter in self.parameters if parameter.grad is not None]
         norm = torch.stack(torch._foreach_norm(gradients)).norm()  # pyright: ignore[reportPrivateImportUsage]
         excess = (norm / self.stage.clip).clamp(min=1) if self.stage.clip else None
-        if self.fused:
-            # The fused kernel scales and skips by itself, as it does for GradScaler, so the host need not wait.
-            vars(self.inner).update(grad_scale=excess, found_inf=(~norm.isfinite()).float())
-            self.inner.step()
-        elif norm.isfinite():
-            for gradient in gradients:
-                gradient.div_(1 if excess is None else excess)
-            self.inner.step()
+        # The fused kernel scales and skips by itself, so the host need not wait for the norm.
+        extras: dict[str, Any] = {"fused": True, "grad_scale": excess, "found_inf": (~norm.isfinite()).float()}
+        if not self.fused:
+            extras, gradients = {}, gradients if excess is None else [gradient / excess for gradient in gradients]
+        if self.fused or norm.isfinite():
+            weights, firsts, seconds, steps = (
+                list(compress(values, used)) for values in (self.parameters, self._firsts, self._seconds, self._steps)
+            )
+            settings = _ADAM | extras | {"lr": self.rate, "weight_decay": self.stage.weight_decay}
+            adamw(weights, gradients, firsts, seconds, [], steps, **settings)
         for parameter in self.parameters:
             parameter.grad = None
-
-    def state(self) -> dict[str, Tensor]:
-        saved = self.inner.state_dict()["state"]
-        return {f"{number}.{name}": value for number, state in saved.items() for name, value in state.items()}
-
-    def load(self, tensors: Mapping[str, Tensor]) -> None:
-        state: dict[int, dict[str, Tensor]] = {}
-        for key, value in tensors.items():
-            number, name = key.split(".")
-            # The fused kernel needs each moment laid out in memory as its parameter is.
-            like = value if name == "step" else self.parameters[int(number)]
-            state.setdefault(int(number), {})[name] = torch.empty_like(like).copy_(value)
-        self.inner.load_state_dict(self.inner.state_dict() | {"state": state})

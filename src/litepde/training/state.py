@@ -42,11 +42,13 @@ class Run:
     plan: Plan
     steppers: list[Stepper]
     fingerprints: list[str]
+    options: dict[str, str]
+    """What the user asked for, to compare with a request to resume."""
     progress: Progress = field(default_factory=Progress)
     best: dict[str, Tensor] = field(default_factory=dict)
     """The weights with the lowest validation error so far."""
     moments: dict[str, Tensor] = field(default_factory=dict)
-    """The optimiser's state, as of the last checkpoint."""
+    """The optimiser's state."""
     pretrained: bool = False
     """The first weights come from a trained model, so they compete with the later ones."""
 
@@ -61,6 +63,7 @@ class _Header(BaseModel):
     plan: Plan
     blueprints: list[Blueprint]
     fingerprints: list[str]
+    options: dict[str, str]
     progress: Progress
 
 
@@ -82,7 +85,9 @@ def grouped(**groups: dict[str, Tensor]) -> dict[str, Tensor]:
 
 def save_checkpoint(run: Run, folder: Path) -> None:
     blueprints = [stepper.blueprint for stepper in run.steppers]
-    header = _Header(plan=run.plan, blueprints=blueprints, fingerprints=run.fingerprints, progress=run.progress)
+    header = _Header(
+        plan=run.plan, blueprints=blueprints, fingerprints=run.fingerprints, options=run.options, progress=run.progress
+    )
     tensors = grouped(weights=snapshot(weights_of(run.steppers)), best=run.best, moments=snapshot(run.moments))
     with atomic(folder / CHECKPOINT) as partial:
         partial.write_bytes(save(tensors, {"run": header.model_dump_json()}))
@@ -103,6 +108,7 @@ def load_checkpoint(folder: Path, factory: Factory | None) -> Run:
         header.plan,
         steppers,
         header.fingerprints,
+        header.options,
         header.progress,
         group(tensors, "best"),
         group(tensors, "moments"),

@@ -33,8 +33,9 @@ class Task:
     """Which frames of which files are in each part of the split."""
 
 
-def _starts(split: Split, data: Dataset, history: int, most_steps: int | None = None) -> list[Start]:
-    if horizon := split.horizon:
+def _starts(split: Split, part: str, history: int, most_steps: int | None = None) -> list[Start]:
+    data = getattr(split, part)
+    if horizon := split.horizon(part):
         return from_many_frames(data, min(horizon, most_steps or horizon), history=history)
     return from_first_frame(data, steps=most_steps)
 
@@ -55,10 +56,10 @@ class Validator:
         self.steppers, self.tasks, self.team = steppers, tasks, team
         self.starts, self.cells, self.test_cells = [], 0, 0
         for stepper, split in zip(steppers, (task.split for task in tasks), strict=True):
-            starts = _starts(split, split.valid, stepper.reads, settings.horizon)
+            starts = _starts(split, "valid", stepper.reads, settings.horizon)
             self.starts.append([starts[i] for i in spread_over(len(starts), settings.rollouts or len(starts))])
             self.cells += _cells(self.starts[-1], split.valid)
-            self.test_cells += _cells(_starts(split, split.test, stepper.reads), split.test)
+            self.test_cells += _cells(_starts(split, "test", stepper.reads), split.test)
 
     def error(self) -> float:
         """Return the rollout VRMSE, averaged over the datasets."""
