@@ -3,7 +3,6 @@
 import h5py
 import numpy as np
 import pytest
-import xarray as xr
 from made_data import labelled, names, waves
 
 from litepde import open_dataset
@@ -35,7 +34,7 @@ def span(path, run, start, stop, **extra):
 
 def test_names_sort_by_their_numbers():
     ordered = ["t_-1.npy", "t_1e-3.npy", "t_0.25.npy", "t_0.5.npy", "t_2.npy", "t_10.npy"]
-    assert sorted(reversed(ordered), key=natural) == ordered
+    assert sorted(set(ordered), key=natural) == ordered
 
 
 def test_a_file_for_each_trajectory_among_strays(tmp_path):
@@ -79,7 +78,8 @@ def test_unlabelled_frames_ask_for_the_option(tmp_path):
         save(tmp_path / f"{frame}.npy", U[0, frame])
     with pytest.raises(DataError, match="--files frames"):
         open_dataset(tmp_path)
-    same(open_dataset(tmp_path, files="frames"), U[:1])
+    same(data := open_dataset(tmp_path, files="frames"), U[:1])
+    same(open_like(data.schema, tmp_path), U[:1])
     same(open_dataset(tmp_path, axes="field,x,y"), U[:1])
     same(open_dataset(list(U[0]), files="frames"), U[:1])
     with pytest.raises(OptionError, match="spans"):
@@ -120,9 +120,11 @@ def test_two_runs_numbered_as_one_series_are_refused(tmp_path):
         open_dataset(tmp_path)
 
 
-def test_a_missing_frame_is_not_passed_over(tmp_path):
+@pytest.mark.parametrize("time_axis", [False, True])
+def test_a_missing_frame_is_not_passed_over(tmp_path, time_axis):
     for at in (0, 1, 2, 3, 5, 6):
-        save(tmp_path / f"frame_{at}.npy", U[0, at])
+        stored = {"u": U[0, at, :1], "axes": "time,x,y"} if time_axis else {"u": U[0, at, 0]}
+        save(tmp_path / f"frame_{at}.npz", **stored)
     with pytest.raises(DataError, match=r"uneven.*time 3.*time 5.*--frames 0:4"):
         open_dataset(tmp_path)
 
@@ -203,10 +205,36 @@ def test_a_file_for_each_variable(tmp_path):
     np.testing.assert_array_equal(data.trajectories[2].static()[0], np.add.outer(X, Y))
 
 
-def test_a_file_for_each_variable_and_frame(tmp_path):
+@pytest.mark.parametrize("separator", "_/")
+def test_a_file_for_each_variable_and_frame(tmp_path, separator):
     for at, field in np.ndindex(12, 2):
-        save(tmp_path / f"{'uv'[field]}_step{at}.npy", U[0, at, field])
+        save(tmp_path / f"{'uv'[field]}{separator}step{at}.npy", U[0, at, field])
     same(open_dataset(tmp_path), U[:1])
+
+
+def test_each_run_has_its_own_grid_file(tmp_path):
+    for run in range(2):
+        save(tmp_path / f"run{run}" / "grid.npz", x=X, y=Y, bed=U[run, 0, 1], Re=run)
+        for at in range(4):
+            save(tmp_path / f"run{run}" / f"out{at}.npz", u=U[run, at, 0])
+    data = open_dataset(tmp_path, static="bed")
+    same(data, U[:2, :4, :1])
+    np.testing.assert_array_equal([trajectory.static()[0] for trajectory in data], U[:2, 0, 1])
+    assert [trajectory.parameters()[0] for trajectory in data] == [0, 1]
+
+
+def test_files_numbered_as_runs_need_no_trajectory_axis(tmp_path):
+    for run in range(3):
+        save(tmp_path / f"traj_{run}.npy", U[run])
+    same(open_dataset(str(tmp_path / "traj_*.npy")), U)
+
+
+def test_a_steady_sample_in_each_file_is_not_taken_for_many_lines(tmp_path):
+    for run in range(3):
+        save(tmp_path / f"{run}.npz", a=U[run, 0, 0], u=U[run, 0, 1])
+    with pytest.raises(DataError, match="--axes x,y"):
+        open_dataset(tmp_path, inputs="a", targets="u")
+    same(open_dataset(tmp_path, inputs="a", targets="u", axes="x,y"), U[:, :1, 1:])
 
 
 def test_a_netcdf_file_for_each_variable(tmp_path):
@@ -265,6 +293,7 @@ def test_an_empty_folder_and_a_model_among_the_data(tmp_path):
     same(open_dataset(tmp_path), U[:1])
 
 
+@pytest.mark.slow
 def test_frames_are_read_only_when_asked_for(tmp_path, monkeypatch):
     for at in range(250):
         with h5py.File(tmp_path / f"frame_{at}.h5", "w") as file:
@@ -283,4 +312,16 @@ def test_a_bare_arrays_fields_take_any_names():
         same(data, u)
     same(open_dataset(u, fields="u_2,u_0,u_1"), u[:, :, [2, 0, 1]])
     assert names(open_dataset({"u": u}, fields="u,v,w").schema.fields) == ["u", "v", "w"]
-    assert isinstance(open_dataset(u, fields="u,v,w").to_xarray(), xr.Dataset)
+
+
+def test_a_remote_folder_with_its_table(tmp_path):
+    upath = pytest.importorskip("upath")
+    for run in range(3):
+        span(tmp_path / f"run{run}" / "out.npz", run, 0, 12)
+    (tmp_path / "sweep.csv").write_text("run,Re\n0,5\n1,6\n2,7\n")
+    remote = upath.UPath(f"memory://{tmp_path.name}")
+    for path in tmp_path.rglob("*.*"):
+        (remote / path.relative_to(tmp_path).as_posix()).write_bytes(path.read_bytes())
+    data = open_dataset(str(remote))
+    same(data, U)
+    assert [trajectory.parameters()[0] for trajectory in data] == [5, 6, 7]

@@ -130,8 +130,9 @@ def test_the_wells_loader_reads_a_tree_as_we_do(tmp_path, writer):
 
     def made(path, gamma):
         if writer == "theirs":
-            return theirs(str(path))
-        simulate(writer, out=path, trajectories=2, grid=16, frames=3, seed=gamma, quiet=True)
+            theirs(str(path))
+        else:
+            simulate(writer, out=path, trajectories=2, grid=16, frames=3, seed=gamma, quiet=True)
 
     root = tree(tmp_path / "made", made)
     for part in ("train", "valid", "test"):

@@ -108,7 +108,7 @@ def join_files(files: Sequence[Contents], read: Callable[[Contents], Dataset], c
     try:
         dataset = join([read(contents) for contents in files])
     except UnclearAxesError as error:
-        if len(files) < 2 or choice.files or choice.steady or files[0].stacked or _is_timed(files[0]):
+        if len(files) < 2 or choice.files or files[0].single or files[0].stacked or _is_timed(files[0]):
             raise
         raise DataError(f"{error}\nIf each file is one frame, pass --files frames instead.") from error
     return dataset if any(contents.whole for contents in files) else splice(dataset, choice.files)

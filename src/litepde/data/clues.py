@@ -134,10 +134,11 @@ def is_frame(other: Stored, main: Stored, axis: int, index: int) -> bool:
     return bool(spread > 0 and np.allclose(copy, frame, rtol=2e-7, atol=1e-5 * spread, equal_nan=True))
 
 
-def contradicts(main: Stored, reading: Reading, evidence: Evidence) -> bool:
+def contradicts(main: Stored, reading: Reading, evidence: Evidence, *, single: bool) -> bool:
     """Tell whether the values speak against a reading that was reached by elimination.
 
-    Neighbours along a grid axis are alike, and neighbouring trajectories are not.
+    Neighbours along a grid axis are alike, and neighbouring trajectories are not. Those along the first axis may
+    be sorted, and count only if the file is likely a `single` sample.
     """
     key = tuple(slice(max(0, size // 2 - 8), size // 2 + 8) for size in main.shape)
     block = np.real(main.read(key)).astype(float)
@@ -151,5 +152,5 @@ def contradicts(main: Stored, reading: Reading, evidence: Evidence) -> bool:
     smooth = [axis for axis, value in roughness.items() if value < 0.25 and reading[axis] != "time"]
     if smooth and any(reading[axis] == GRID and value > 0.8 for axis, value in guessed.items()):
         return True
-    inner = [axis for axis in guessed if reading[axis] == "trajectory" and axis > 0]
+    inner = [axis for axis in guessed if reading[axis] == "trajectory" and (axis > 0 or single)]
     return any(axis in smooth for axis in inner)

@@ -69,7 +69,7 @@ def _walk(folder: Path, prefix: str, part: Part | None, listing: Listing, seen: 
         if is_folder(entry):
             # Dedalus keeps what each process wrote in a folder named like the file that joins them.
             if not (f"{entry.name}.h5" in names and (entry / f"{entry.name}_p0.h5").exists()):
-                _walk(entry, f"{prefix}{entry.name}/", PARTS.get(entry.name.casefold(), part), listing, seen)
+                _walk(entry, f"{prefix}{entry.name}/", PARTS.get(entry.name.casefold()) or part, listing, seen)
         elif is_data(entry):
             listing.files[entry] = part
         else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from glob import glob
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from litepde.data.formats.loose import as_array
 from litepde.data.formats.memory import is_xarray, read_object
 from litepde.data.merging import merge_variables
 from litepde.data.naming import PARTS
-from litepde.data.numbering import abridged
+from litepde.data.numbering import abridged, natural, numbered
 from litepde.data.options import Choice
 from litepde.data.readings import MOST_FIELDS, as_reading
 from litepde.data.stacking import stack_frames
@@ -36,13 +37,26 @@ def read_all(data: Any, axes: Sequence[str] | None, choice: Choice) -> list[Cont
         raise DataError(f"There are no frames in {data}. Give files or folders that a simulation has written to.")
     files = pdegym.joined(files)
     files = stack_frames(merge_variables(files, choice), axes, choice)
-    files = with_table(files, choice.table, listing.tables)
+    files = with_table(_marked_single(files, choice), choice.table, listing.tables)
     if listing.strays:
         files[0] = files[0].noting(f"Ignored {abridged(listing.strays)}: not data that litepde reads.")
     return files
 
 
+def _marked_single(files: list[Contents], choice: Choice) -> list[Contents]:
+    if len(files) < 2:
+        return files
+    said = choice.steady or choice.files in ("trajectories", "spans")
+    return [
+        replace(contents, single=True) if said or any(n.counts == "trajectories" for n in name.numbers) else contents
+        for contents, name in zip(files, numbered([contents.name for contents in files]), strict=True)
+    ]
+
+
 def _read(data: Any, axes: Sequence[str] | None, choice: Choice, listing: Listing, seen: set[Path]) -> list[Contents]:
+    if isinstance(data, str) and "*" in data and not is_remote(path := locate(data)) and not path.exists():
+        # Python and Windows have no shell to expand a pattern.
+        data = sorted(glob(str(path), recursive=True), key=natural) or data  # noqa: PTH207
     if is_place(data):
         return _read_place(locate(data), choice, listing, seen)
     if not isinstance(data, list | tuple):

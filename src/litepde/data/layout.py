@@ -205,13 +205,13 @@ def _inferred(contents: Contents, name: str, evidence: Evidence, expected: Expec
                 f"{schema.grid}, but got {where}. Reshape it, or name its axes with --axes."
             )
     else:
-        reading = readings.decide(evidence)
-        if reading and not clues.contradicts(main, reading, evidence):
+        reading = readings.decide(evidence) or (readings.decide_single(evidence) if contents.single else None)
+        if reading and not clues.contradicts(main, reading, evidence, single=contents.single and evidence.steady):
             return reading
         if reading:
             # The values speak against the guess, so an axis without coordinates may be on the grid after all.
             evidence = replace(evidence, labelled=(True,) * len(main.shape))
-        timeless = bool(main.dims) and None not in (main.dims or ())
+        timeless = (bool(main.dims) and None not in (main.dims or ())) or (contents.single and evidence.steady)
         found = readings.plausible(evidence, most_fields=16, timeless=timeless)
         found = found or readings.plausible(evidence, most_fields=256)
     if len(found) == 1 and (expected or None not in evidence.known):

@@ -140,7 +140,10 @@ def _read(
 ) -> tuple[list[Contents], Choice]:
     # Files that hold a frame or a variable each are joined as those of the training data were.
     known = {role: getattr(choice, role) or tuple(_names(getattr(schema, role))) for role in ROLES}
-    hints = replace(choice, **known, optional=frozenset(known["fields"]), grid=choice.grid or schema.axes)
+    frame_axes = len(schema.stored_axes) - 1 if schema.stored_axes[:1] == ("time",) else None
+    hints = replace(
+        choice, **known, frame_axes=frame_axes, optional=frozenset(known["fields"]), grid=choice.grid or schema.axes
+    )
     if not schema.steady:
         return read_all(data, axes, hints), choice
     files, names = with_pairs({} if data is None else data, axes, hints, inputs, targets)

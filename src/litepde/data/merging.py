@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress, repeat
+from pathlib import PurePosixPath
 
 import numpy as np
 
@@ -38,15 +40,17 @@ def merge_variables(files: list[Contents], choice: Choice) -> list[Contents]:
     files = _side_by_side(_named_by_file(files, choice))
     patterns = [name.pattern for name in numbered([contents.name for contents in files])]
     counts = Counter(patterns)
-    series = [contents for contents, pattern in zip(files, patterns, strict=True) if counts[pattern] > 1]
-    usual = {_kind(contents) for contents in series or files} - {frozenset()}
+    # The series are the files that are numbered themselves or, failing those, that lie in numbered folders.
+    usual = [counts[pattern] > 1 and "*" in pattern.rpartition("/")[2] for pattern in patterns]
+    usual = usual if any(usual) else [counts[pattern] > 1 for pattern in patterns]
+    kinds = {_kind(contents) for contents in compress(files, usual if any(usual) else repeat(True))} - {frozenset()}
     named = {*(choice.fields or ())} - choice.optional
     odd = [
         contents
-        for contents, pattern in zip(files, patterns, strict=True)
-        if counts[pattern] == 1 and not any(_kind(contents) & kind for kind in usual) and not named & {*contents.arrays}
+        for contents, in_series in zip(files, usual, strict=True)
+        if not in_series and not any(_kind(contents) & kind for kind in kinds) and not named & {*contents.arrays}
     ]
-    return _shared_out(files, odd, choice) if usual and odd else files
+    return _shared_out(files, odd, choice) if kinds and odd else files
 
 
 def _kind(contents: Contents) -> frozenset[tuple[str, int]]:
@@ -65,17 +69,18 @@ def _asked(choice: Choice) -> list[str]:
 
 
 def _named_by_file(files: list[Contents], choice: Choice) -> list[Contents]:
-    """Call the arrays of `u_003.npy`, `p_003.npy` and `x.npy` by those names."""
+    """Call the arrays of `u_003.npy`, `p/003.npy` and `x.npy` by those names."""
     asked = [*_asked(choice), *(choice.fields or ())]
 
     def variable(contents: Contents) -> str | None:
         if not contents.bare:
             return None
-        stem, array = _place(contents)[1], contents.arrays[BARE]
+        (folder, stem), array = _place(contents), contents.arrays[BARE]
         if is_position(stem) or (stem != "T" and is_times(stem, array) and len(array.shape) < 2):
             return stem
         word = re.sub(r"[\W_]*(t|step|frame|run)?[\W_]*\d[\d.]*$", "", stem)
-        return next((name for name in (stem, word) if find(name, asked)), word if _QUANTITY.fullmatch(word) else None)
+        spellings = (stem, word, folder.rpartition("/")[2])
+        return next((name for name in spellings if find(name, asked) or _QUANTITY.fullmatch(name)), None)
 
     names = [variable(contents) for contents in files]
     # One such name alone, as in a folder of u_0.npy, u_1.npy and so on, may hold any number of fields.
@@ -94,7 +99,7 @@ def _side_by_side(files: list[Contents]) -> list[Contents]:
     for contents in files:
         folder, stem = _place(contents)
         for name in bulk(contents):
-            stem = stem.replace(name, "", 1)
+            folder, stem = folder.removesuffix(f"/{name}"), stem.replace(name, "", 1)
         groups.setdefault((folder, *re.findall(r"\d+", stem)), []).append(contents)
     merged: dict[int, Contents | None] = {}
     for group in groups.values():
@@ -121,23 +126,25 @@ def _agree(group: Sequence[Contents]) -> bool:
 
 
 def _shared_out(files: list[Contents], odd: list[Contents], choice: Choice) -> list[Contents]:
-    """Give the files beside and below an odd one its coordinates, and whatever an option names."""
+    """Give the files beside and below an odd one its coordinates and scalars, and whatever an option names."""
     asked, skipped = _asked(choice), {id(contents) for contents in odd}
-    shared: list[tuple[str, dict[str, Stored]]] = []
+    shared: dict[PurePosixPath, dict[str, Stored]] = {}
     unused = []
     for contents in odd:
         folder, stem = _place(contents)
         arrays = {stem: contents.arrays[BARE]} if contents.bare else contents.arrays
-        used = {name: array for name, array in arrays.items() if is_coordinate(name, array) or find(name, asked)}
-        shared.append((f"{folder}/", used))
+        used = {
+            name: array
+            for name, array in arrays.items()
+            if array.size == 1 or is_coordinate(name, array) or find(name, asked)
+        }
+        shared.setdefault(PurePosixPath(folder), {}).update(used)
         unused += [f"{name} in {contents.name}" for name in arrays if name not in used]
     kept = []
     for contents in files:
         if id(contents) not in skipped:
-            own = f"{_place(contents)[0]}/"
-            extra = {
-                n: a for folder, used in shared if folder == "/" or own.startswith(folder) for n, a in used.items()
-            }
+            own = PurePosixPath(_place(contents)[0])
+            extra = {n: a for folder in (*own.parents[::-1], own) for n, a in shared.get(folder, {}).items()}
             kept.append(replace(contents, arrays={**extra, **contents.arrays}))
     if unused:
         kept[0] = kept[0].noting(

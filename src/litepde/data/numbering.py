@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from litepde.data.naming import role_of
 
 Counted = Literal["trajectories", "frames", "spans"]
@@ -116,6 +118,17 @@ def numbered(names: Sequence[str]) -> list[Numbered]:
         counter = max(free, key=lambda at: (own[at].counts == "frames", bool(own[at].counts), at), default=None)
         found.append(Numbered(pattern, own, counter))
     return found
+
+
+def counted_times(frames: Sequence[Numbered]) -> np.ndarray | None:
+    """Return the numbers in the names of frames if they are times, or show a gap, which must not pass unseen."""
+    counts = [count for name in frames if (count := name.count)]
+    if len(counts) < max(2, len(frames)) or all(count.dated for count in counts):
+        return None
+    values = np.array([count.value for count in counts])
+    steps = np.diff(values)
+    fractional = any("." in count.text for count in counts) and counts[0].label.casefold() in ("", "t", "time")
+    return values if fractional or not np.allclose(steps, steps[0], rtol=1e-3) else None
 
 
 def abridged(names: Sequence[str]) -> str:

@@ -32,6 +32,8 @@ class Choice:
     optional: frozenset[str] = frozenset()
     """Names that a model wants and the user did not type. If the data lacks one, the caller says so."""
     files: Counted | None = None
+    frame_axes: int | None = None
+    """How many axes a single frame has, if it is laid out like a model's training data."""
     table: Any = None
     grid: tuple[int, ...] | tuple[Axis, ...] | None = None
 

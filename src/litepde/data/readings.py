@@ -161,6 +161,14 @@ def decide(evidence: Evidence) -> Reading | None:
     return None
 
 
+def decide_single(evidence: Evidence) -> Reading | None:
+    """Return the standard order without its trajectory axis, if that fits."""
+    shape = (1, *evidence.shape)
+    lifted = Evidence(shape, ("trajectory", *evidence.known), (True, *evidence.labelled), steady=evidence.steady)
+    reading = None if evidence.vectors or evidence.time else decide(lifted)
+    return reading[1:] if reading and "trajectory" not in reading[1:] else None
+
+
 def decide_like(
     evidence: Evidence, *, grid: tuple[int, ...], fields: int | None, stored: Reading, bare: bool, timeless: bool
 ) -> list[Reading]:

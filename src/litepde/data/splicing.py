@@ -8,7 +8,7 @@ from pathlib import PurePath
 import numpy as np
 
 from litepde.data.dataset import Dataset, Trajectory
-from litepde.data.numbering import Counted, Numbered, natural, numbered
+from litepde.data.numbering import Counted, Numbered, counted_times, natural, numbered
 from litepde.data.rearranging import rearranged
 from litepde.data.schema import labels
 from litepde.data.times import elapsed
@@ -45,6 +45,8 @@ class _Spliced:
         self._edges = np.cumsum([0, *map(len, pieces)])
         times = [times for piece in pieces if (times := piece.times()) is not None]
         self._times = np.concatenate(times) if len(times) == len(pieces) else None
+        if self._times is None and self._edges[-1] == len(pieces):
+            self._times = counted_times(numbered([piece.source.name for piece in pieces]))
 
     def _read(self, read: Callable[[Trajectory], np.ndarray], time: slice) -> np.ndarray:
         frames = np.arange(*time.indices(self._edges[-1]))
@@ -207,7 +209,7 @@ def _joined(dataset: Dataset, chains: list[_Chain], files: Counted | None, notes
                 )
         pieces = numbered([piece.source.name for piece in chain.pieces])
         alike = len({piece.pattern for piece in pieces}) == 1
-        name = pieces[0].pattern if alike else f"{first.source.name} and {len(others)} more"
+        name = pieces[0].pattern if alike else f"{first.source.name} (the first of {len(pieces)} pieces)"
         source = _Spliced(name, chain.pieces)
         trajectories.append(replace(first, source=source, span=range(len(chain.since))) if others else first)
     notes.append("Files that follow one another in time are joined. If each is a run, pass --files trajectories.")

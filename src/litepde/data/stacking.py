@@ -9,7 +9,7 @@ from litepde.data import clues
 from litepde.data.formats import unreadable
 from litepde.data.merging import bulk, is_coordinate
 from litepde.data.naming import canonical, is_bookkeeping, is_placeholder, role_of
-from litepde.data.numbering import Numbered, abridged, natural, numbered
+from litepde.data.numbering import Numbered, abridged, counted_times, natural, numbered
 from litepde.data.options import Choice, find
 from litepde.data.readings import as_reading
 from litepde.data.stored import Contents, Key, Stored
@@ -42,7 +42,7 @@ def stack_frames(files: list[Contents], axes: Sequence[str] | None, choice: Choi
     verdicts: dict[str, bool] = {}
     for frame in frames:
         if frame.name.pattern not in verdicts:
-            verdicts[frame.name.pattern] = choice.files == "frames" or _is_frame(frame, axes, timed, len(files))
+            verdicts[frame.name.pattern] = choice.files == "frames" or _is_frame(frame, axes, timed, len(files), choice)
     series = _series([frame for frame in frames if verdicts[frame.name.pattern]], choice)
     series = {name: group for name, group in series.items() if len(group) > 1}
     ordered = {name: _ordered(group) for name, group in series.items()}
@@ -68,7 +68,7 @@ def _clock(contents: Contents) -> str | None:
     return None
 
 
-def _is_frame(frame: _Frame, axes: Sequence[str] | None, timed: bool, files: int) -> bool:
+def _is_frame(frame: _Frame, axes: Sequence[str] | None, timed: bool, files: int, choice: Choice) -> bool:
     contents, count = frame.contents, frame.name.count
     if contents.whole or not (arrays := bulk(contents)):
         return False
@@ -82,7 +82,11 @@ def _is_frame(frame: _Frame, axes: Sequence[str] | None, timed: bool, files: int
     times = {vector.size for name, (vector, _) in vectors.items() if clues.is_times(name, vector)}
     if times & set(main.shape):
         return False
-    if (timed and frame.clock) or files in times or (count and count.counts == "frames"):
+    if (
+        (timed and frame.clock)
+        or files in times
+        or (count and (count.counts == "frames" or len(main.shape) == choice.frame_axes))
+    ):
         return True
     if len(dims) == len(main.shape):
         return all(clues.known_role(dim, contents) for dim in dims)
@@ -99,7 +103,7 @@ def _series(frames: list[_Frame], choice: Choice) -> dict[str, list[_Frame]]:
         return {}
     keys = [lambda name: name.series, lambda name: name.run]
     if frames and (distinct or choice.files == "frames"):
-        keys.append(lambda name: f"{frames[0].contents.name} and {len(frames) - 1} more")
+        keys.append(lambda name: f"{frames[0].contents.name} (one of {len(frames)} frames)")
     groups: dict[str, list[_Frame]] = {}
     for key in keys:
         groups = {}
@@ -131,7 +135,8 @@ def _stack(name: str, frames: list[_Frame], varying: set[str], choice: Choice) -
         clock = first.contents.arrays[first.clock or ""]
         times = Stored.of(np.array([frame.time for frame in frames]), dims=("time",), attributes=clock.attributes)
     else:
-        times = _counted_times(frames)
+        counted = counted_times([frame.name for frame in frames])
+        times = None if counted is None else Stored.of(counted, dims=("time",))
     fields = bulk(first.contents)
     arrays: dict[str, Stored] = {} if times is None else {"time": times}
     for key, array in first.contents.arrays.items():
@@ -189,17 +194,6 @@ def _same_frame(first: Contents, second: Contents) -> bool:
         if np.abs(one - other).max() > _RESTART * np.abs(one - one.mean()).max():
             return False
     return True
-
-
-def _counted_times(frames: list[_Frame]) -> Stored | None:
-    """Return the numbers in the names if they are times, or show a gap, which must not pass unseen."""
-    counts = [count for frame in frames if (count := frame.name.count)]
-    if len(counts) < len(frames) or all(count.dated for count in counts):
-        return None
-    values = np.array([count.value for count in counts])
-    steps = np.diff(values)
-    fractional = any("." in count.text for count in counts) and counts[0].label.casefold() in ("", "t", "time")
-    return Stored.of(values, dims=("time",)) if fractional or not np.allclose(steps, steps[0], rtol=1e-3) else None
 
 
 def _is_given(key: str, choice: Choice) -> bool:

@@ -100,6 +100,8 @@ class Contents:
     """The published layout that it follows."""
     whole: bool = False
     """Its trajectories are complete, and never pieces to join with other files."""
+    single: bool = False
+    """It is one of several files, which likely hold one trajectory or sample each."""
     stacked: bool = False
     """It is a series of files, and its first axis, time, is in none of them."""
     rows: Mapping[str, np.ndarray] = field(default_factory=dict)
