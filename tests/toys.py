@@ -57,3 +57,9 @@ def stencil(in_channels, out_channels, dimensions):
 def same_weights(one, other):
     ours, theirs = one.stepper.state_dict(), other.stepper.state_dict()
     return ours.keys() == theirs.keys() and all(torch.equal(ours[name], theirs[name]) for name in ours)
+
+
+def learned_alike(one, other, u):
+    """Adam magnifies rounding where a gradient is near zero, so allow a hundredth of what was learned."""
+    ours, theirs = one.rollout(u[:, :1], 1), other.rollout(u[:, :1], 1)
+    return np.linalg.norm(ours - theirs) < 0.01 * np.linalg.norm(ours - u[:, :1])

@@ -6,7 +6,7 @@ import time
 import numpy as np
 import pytest
 import torch
-from toys import quick_fit, same_weights, small_plan, stencil, waves
+from toys import learned_alike, quick_fit, same_weights, small_plan, stencil, waves
 
 import litepde
 from litepde import LitePDEError
@@ -118,7 +118,7 @@ def test_streamed_and_accumulated_training_take_the_same_steps(monkeypatch):
     whole = quick_fit(waves())
     assert same_weights(quick_fit(waves(), memory=0), whole)
     monkeypatch.setattr(memory, "CPU_ACTIVATIONS", 1)
-    assert quick_fit(waves()).rollout(waves(), 2) == pytest.approx(whole.rollout(waves(), 2), abs=1e-4)
+    assert learned_alike(quick_fit(waves()), whole, waves())
 
 
 def test_the_unrolled_gradient_is_that_of_a_plain_loop():

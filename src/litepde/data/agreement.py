@@ -12,16 +12,22 @@ from litepde.data.times import JITTER, elapsed
 from litepde.errors import DataError
 
 
+def check_unswapped(model: Schema, grid: tuple[int, ...], name: str) -> None:
+    """Refuse a bare grid that is far likelier to be transposed than to be another resolution."""
+    if grid != model.grid and sorted(grid) == sorted(model.grid):
+        raise DataError(
+            f"{name} has a grid of {grid}, which is the model's {model.grid} with its axes swapped. "
+            f"Transpose it to the order {', '.join(axis.name for axis in model.axes)}."
+        )
+
+
 def matched_axes(model: Schema, dataset: Dataset) -> tuple[Axis, ...]:
     """Return the data's axes, which are in the model's order, with the model's boundaries."""
     grid, axes = dataset.schema.grid, []
     placed = all(ours.located and theirs.located for ours, theirs in zip(model.axes, dataset.schema.axes, strict=True))
     by_name = all(axis.named for axis in (*model.axes, *dataset.schema.axes))
-    if grid != model.grid and sorted(grid) == sorted(model.grid) and not (placed or by_name):
-        raise DataError(
-            f"{dataset.name} has a grid of {grid}, which is the model's {model.grid} with its axes swapped. "
-            f"Transpose it to the order {', '.join(axis.name for axis in model.axes)}."
-        )
+    if not (placed or by_name):
+        check_unswapped(model, grid, dataset.name)
     for ours, theirs in zip(model.axes, dataset.schema.axes, strict=True):
         if not theirs.located:
             axes.append(axis_at(ours, theirs.size).model_copy(update={"name": theirs.name}))

@@ -140,7 +140,8 @@ def to_xarray(
             their order and direction, and its names.
     """
     frame = Frame(data, future_times(data, last_given, values.shape[1]))
-    return _shaped_like(frame, values, like) if is_xarray(like) else frame.labelled(values)
+    on_grid = not data.schema.steady or data.schema.static  # A table of parameters has no layout to follow.
+    return _shaped_like(frame, values, like) if is_xarray(like) and on_grid else frame.labelled(values)
 
 
 def _shaped_like(frame: Frame, values: np.ndarray, like: Any) -> Any:

@@ -192,7 +192,8 @@ def _steady_inputs(
         shapes += [np.shape(values) for values in choice.supplied.get("parameters", {}).values()]
         shapes += [np.shape(values)[: -len(grid)] for values in choice.supplied.get("static", {}).values()]
         blank = np.broadcast_to(np.float32(0), (max(map(prod, shapes), default=1), *schema.grid))
-        arrays |= {field.name: Stored.of(blank, dims=("trajectory", *grid)) for field in schema.fields}
+        own = [a.dims[0] for a in arrays.values() if a.dims and a.dims[0] and a.shape == blank.shape[:1]]
+        arrays |= {field.name: Stored.of(blank, dims=([*own, "trajectory"][0], *grid)) for field in schema.fields}
         return replace(contents, arrays=arrays, grid=grid), choice.inputs or ()
     if contents.bare and choice.inputs is None and starts_only:
         return replace(contents, arrays={"input": arrays[BARE]}), ("input",)

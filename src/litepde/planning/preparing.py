@@ -50,9 +50,11 @@ def _in_memory(parts: Split, room: int) -> Split:
     return replace(parts, **held)
 
 
-def _held_out(option: str, data: Dataset, given: Any, frames: Any) -> Dataset | None:
+def _held_out(option: str, data: Dataset, given: Any, reading: Mapping[str, Any]) -> Dataset | None:
+    # The schema carries the other options.
+    shared = ("frames",) if isinstance(given, Dataset) else ("frames", "files", "table")
     try:
-        return None if given is None else open_like(data.schema, given, frames=frames)
+        return None if given is None else open_like(data.schema, given, **{name: reading.get(name) for name in shared})
     except DataError as error:
         advice = "To read it with options of its own, pass what litepde.open_dataset returns."
         raise DataError(f"--{option}: {error} {advice}") from error
@@ -61,8 +63,7 @@ def _held_out(option: str, data: Dataset, given: Any, frames: Any) -> Dataset | 
 def _task(origin: Origin, request: Request, saved: Plan | None, room: int) -> Task:
     data = open_dataset(origin.data, **request.reading)
     display.say(describe(data), quiet=request.quiet)
-    frames = request.reading.get("frames")
-    valid, test = (_held_out(name, data, getattr(origin, name), frames) for name in ("valid", "test"))
+    valid, test = (_held_out(name, data, getattr(origin, name), request.reading) for name in ("valid", "test"))
     if valid and valid.schema.grid != data.schema.grid:
         raise DataError(
             f"--valid has the grid {valid.schema.grid}, and the training data {data.schema.grid}. Validate on the "

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from litepde.data.agreement import check_unswapped
 from litepde.data.channels import outer, to_inner
 from litepde.data.schema import Schema, Variable
 from litepde.data.windows import Conditions
@@ -44,6 +45,7 @@ def channels(values: Any, variables: tuple[Variable, ...], leading: Sequence[str
         )
     if not tensor.numel():
         raise DataError(f"The input, of shape {tuple(tensor.shape)} for ({expected}), is empty.")
+    check_unswapped(schema, tuple(tensor.shape[len(leading) + 1 :]), "The input")
     return _real(tensor, variables, len(leading))
 
 
