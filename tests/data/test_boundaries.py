@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
-from litepde import open_dataset
+from litepde import open_dataset, simulate
 
 PERIODIC, WALLS, OPEN = ("periodic", "periodic"), ("wall", "wall"), ("open", "open")
 TIME = np.linspace(0, 1, 21)[:, None]
@@ -88,3 +88,10 @@ def test_one_wall_and_the_users_word():
     assert axis_of(inflow).boundaries == ("wall", "open")
     assert axis_of(inflow, periodic="X").boundaries == PERIODIC
     assert axis_of(np.sin(2 * np.pi * centres(32) - TIME), periodic="none").boundaries == OPEN
+
+
+@pytest.mark.parametrize(("family", "periodic"), [("euler-quadrants", True), ("acoustic-scattering", False)])
+def test_short_runs_that_start_with_a_jump_at_the_wrap_or_barely_reach_a_wall(family, periodic):
+    chosen = {"boundary": "periodic"} if periodic else {}
+    values = simulate(family, trajectories=6, frames=10, grid=32, parameters=chosen, quiet=True).to_numpy()
+    assert [axis.periodic for axis in open_dataset(values).schema.axes] == [periodic] * 2

@@ -49,19 +49,13 @@ def matched_axes(model: Schema, dataset: Dataset) -> tuple[Axis, ...]:
     return tuple(axes)
 
 
-def matched_clock(model: Schema, dataset: Dataset, time_factor: int) -> tuple[Clock | None, list[str]]:
-    """Return the data's clock with the model's step, which its own must be, and notes on what is assumed."""
+def matched_clock(model: Schema, dataset: Dataset, time_factor: int) -> Clock | None:
+    """Return the data's clock with the model's step, which its own must be."""
     ours, theirs = model.clock, dataset.schema.clock
     if ours is None or theirs is None:
-        return None, []
-    notes = []
-    if theirs.step is None and ours.stride > theirs.stride * time_factor and max(dataset.lengths) > 1:
-        notes.append(
-            f"The model steps over {ours.stride} stored frames at a time, and this data has no times to check. If "
-            f"it is saved as often as the training data was, pass --frames ::{ours.stride}."
-        )
+        return None
     if ours.step is None:
-        return theirs, notes
+        return theirs
     months = ours.months // time_factor if ours.months and ours.months % time_factor == 0 else None
     needed = ours.model_copy(update={"step": ours.step / time_factor, "months": months})
     if not same_units(ours.units, theirs.units):
@@ -78,7 +72,7 @@ def matched_clock(model: Schema, dataset: Dataset, time_factor: int) -> tuple[Cl
                 f"The time step of {dataset.name} is {describe_step(theirs)}, but the model needs "
                 f"{describe_step(needed)}. {fix}"
             )
-    return theirs.model_copy(update={"step": needed.step, "months": months, "units": theirs.units or ours.units}), notes
+    return theirs.model_copy(update={"step": needed.step, "months": months, "units": theirs.units or ours.units})
 
 
 def _tolerance(dataset: Dataset) -> float:

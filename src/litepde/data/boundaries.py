@@ -79,6 +79,8 @@ def _sample_edges(dataset: Dataset) -> list[list[np.ndarray]]:
     strips: list[list[np.ndarray]] = [[] for _ in grid]
     lows, highs = [], []
     for trajectory, frames in sample(dataset, most_frames=100):
+        # A start is written by hand, and often ignores the boundaries, as quadrants that jump at the wrap do.
+        frames = frames[1:] if len(frames) > 3 else frames
         values = np.concatenate([trajectory.frames(frame, frame + 1) for frame in frames])
         outside = np.isfinite(values)
         if (inside := obstacles(dataset.schema, trajectory.source, trajectory.index)) is not None:

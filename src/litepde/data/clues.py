@@ -11,6 +11,8 @@ from litepde.data.stored import Contents, Stored
 from litepde.data.times import is_dated
 
 _LARGEST_MESH = 2**24
+_LEADS = ("step", "leadtime")
+"""Beside another axis of time, these count from each forecast's start."""
 
 
 def is_times(name: str, array: Stored) -> bool:
@@ -19,7 +21,7 @@ def is_times(name: str, array: Stored) -> bool:
         return False
     stated = array.attributes.get("axis") == "T" or array.attributes.get("standard_name") == "time"
     if array.dims == (name,) and role_of(name) is None and array.size:
-        return stated or " since " in (array.units or "") or is_dated(array.values())
+        return stated or " since " in (array.units or "") or array.dtype.kind == "m" or is_dated(array.values())
     return stated or role_of(name) == "time"
 
 
@@ -87,6 +89,9 @@ def gather_evidence(
         # A forecast's start and lead time, say. An axis of length 1 is out of the contest.
         clashing = [axis for axis, name in enumerate(known) if name == "time"]
         long = [axis for axis in clashing if shape[axis] > 1] or clashing[:1]
+        durations = [name for name, array in contents.arrays.items() if array.dtype.kind == "m"]
+        leads = [axis for axis in long if canonical(dims[axis] or "") in _LEADS or dims[axis] in durations]
+        long = leads if len(leads) == 1 and len(long) == 2 else long
         for axis in clashing:
             known[axis] = "trajectory" if axis not in long else "time" if len(long) == 1 else None
     if steady:
@@ -132,6 +137,20 @@ def is_frame(other: Stored, main: Stored, axis: int, index: int) -> bool:
     valid = frame[np.isfinite(frame)]
     spread = np.abs(valid - valid.mean()).max() if valid.size else 0
     return bool(spread > 0 and np.allclose(copy, frame, rtol=2e-7, atol=1e-5 * spread, equal_nan=True))
+
+
+def misnames(contents: Contents, main: Stored, reading: Reading) -> bool:
+    """Tell whether a reading puts a time on the grid, or takes a sweep of numbers such as `Re` for fields."""
+    for entry, dim in zip(reading, main.dims or (), strict=False):
+        role, labels = role_of(dim or ""), contents.arrays.get(dim or "")
+        if entry == GRID and role == "time":
+            return True
+        swept = (
+            labels is not None and labels.numeric and labels.dims == (dim,) and (np.diff(labels.values()) != 1).any()
+        )
+        if entry == "field" and role is None and swept:
+            return True
+    return False
 
 
 def contradicts(main: Stored, reading: Reading, evidence: Evidence, *, single: bool) -> bool:

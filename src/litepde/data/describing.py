@@ -54,7 +54,7 @@ def describe_step(clock: Clock) -> str:
     if clock.step is None:
         return "not stated"
     if clock.units == "days" and clock.step < 1:
-        return f"{clock.step * 24:.6g} hours"
+        return "1 hour" if (hours := f"{clock.step * 24:.6g}") == "1" else f"{hours} hours"
     return f"{clock.step:.6g} {clock.units or ''}".strip()
 
 
@@ -64,6 +64,7 @@ def _time(dataset: Dataset, clock: Clock) -> str:
         ends = [f"{time:.6g}" if times.dtype.kind in "iuf" else str(time)[:10] for time in times[[0, -1]]]
         if times.dtype.kind == "m":
             ends = [f"{time / np.timedelta64(1, 'D'):.6g}" for time in times[[0, -1]]]
+            ends[1] += " days"
         parts.append(f"from {ends[0]} to {ends[1]}{' in the first' * (len(dataset) > 1)}")
     if clock.calendar not in (None, "standard"):
         parts.append(f"{clock.calendar} calendar")

@@ -21,6 +21,11 @@ def make_axis(source: str, name: str, size: int, stored: Stored | None, *, named
     if _is_longitude(name, units):
         points = np.unwrap(points, period=360)
     steps = np.diff(points)
+    if len(np.unique(points)) <= len(points) // 2:
+        raise DataError(
+            f"The {name} coordinates of {source} repeat, as those of a flattened grid do. Reshape the fields so "
+            "that each direction has an axis of its own."
+        )
     if not ((steps > 0).all() or (steps < 0).all()):
         at = int(np.argmin(steps * np.sign(np.nanmedian(steps)) > 0))
         raise DataError(

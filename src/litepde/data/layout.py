@@ -206,12 +206,15 @@ def _inferred(contents: Contents, name: str, evidence: Evidence, expected: Expec
             )
     else:
         reading = readings.decide(evidence) or (readings.decide_single(evidence) if contents.single else None)
-        if reading and not clues.contradicts(main, reading, evidence, single=contents.single and evidence.steady):
+        single = contents.single and evidence.steady
+        if reading and not (
+            clues.misnames(contents, main, reading) or clues.contradicts(main, reading, evidence, single=single)
+        ):
             return reading
         if reading:
             # The values speak against the guess, so an axis without coordinates may be on the grid after all.
             evidence = replace(evidence, labelled=(True,) * len(main.shape))
-        timeless = (bool(main.dims) and None not in (main.dims or ())) or (contents.single and evidence.steady)
+        timeless = (bool(main.dims) and None not in (main.dims or ())) or single
         found = readings.plausible(evidence, most_fields=16, timeless=timeless)
         found = found or readings.plausible(evidence, most_fields=256)
     if len(found) == 1 and (expected or None not in evidence.known):

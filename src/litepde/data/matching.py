@@ -93,9 +93,9 @@ def open_like(
     _check_present(schema, dataset)
     dataset = rearranged(dataset, axes=schema.axes, **{role: getattr(schema, role) for role in ROLES})
     dataset = reducing.select_frames(select_part(dataset, split), frames)
-    clock, notes = matched_clock(schema, dataset, time_factor)
+    clock = matched_clock(schema, dataset, time_factor)
     update = {"axes": matched_axes(schema, dataset), "clock": clock, "mask": schema.mask, "constants": schema.constants}
-    dataset = Dataset(dataset.schema.model_copy(update=update), dataset.trajectories, (*dataset.notes, *notes))
+    dataset = Dataset(dataset.schema.model_copy(update=update), dataset.trajectories, dataset.notes)
     if not isinstance(data, Dataset) or choice.supplied or data.schema.mask != schema.mask:
         dataset = checked(dataset)
     return dataset if coarsen is None else reducing.coarsen(dataset, coarsen)

@@ -31,7 +31,8 @@ _DECORATION = re.compile(
 )
 _BOOKKEEPING = re.compile(
     r"(n|d|n_|num_?)[xyz]|nt|(n|n_|num_?)(dims?|points|cells|modes|save\w*)|.*(seed|version|timestamp)"
-    r"|\d+|res|resolution|grid_?size|id|index|rank|(wall|cpu|run|elapsed)_?time|t_?(end|max|final|start|0)"
+    r"|\d+|ic|created|creation_?(time|date)|(job|run|sim|case)_?id|pid|n_?(procs?|threads|cpus?|cores)"
+    r"|res|resolution|grid_?size|id|index|rank|(wall|cpu|run|elapsed)_?time|t_?(end|max|final|start|0)"
 )
 
 

@@ -131,6 +131,16 @@ def counted_times(frames: Sequence[Numbered]) -> np.ndarray | None:
     return values if fractional or not np.allclose(steps, steps[0], rtol=1e-3) else None
 
 
+def swept_in(names: Sequence[str]) -> str | None:
+    """Return the word before a number that differs among runs and does not count them, as `Re` in `Re100.h5`."""
+    values: dict[str, set[float]] = {}
+    for name in numbered(names):
+        for number in name.numbers:
+            if number.label and not number.counts and not number.dated:
+                values.setdefault(number.label, set()).add(number.value)
+    return next((label for label, seen in values.items() if set(np.diff(sorted(seen))) - {1}), None)
+
+
 def abridged(names: Sequence[str]) -> str:
     """Return the first few names, and how many more there are."""
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

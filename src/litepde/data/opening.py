@@ -9,9 +9,11 @@ from litepde.data.assembling import Stated, assemble, join, join_files, settle_c
 from litepde.data.boundaries import infer_boundaries
 from litepde.data.checking import checked
 from litepde.data.dataset import Dataset
+from litepde.data.fills import refuse_fill_values
 from litepde.data.formats.memory import named_arrays
 from litepde.data.gathering import read_all
 from litepde.data.naming import PARTS
+from litepde.data.numbering import swept_in
 from litepde.data.options import Choice, Given, Names, find, parse_choice, parse_names
 from litepde.data.readings import as_reading
 from litepde.data.rearranging import rearranged
@@ -92,6 +94,8 @@ def open_dataset(
     dataset = _with_mask(supply(dataset, choice.supplied), choice.mask)
     _check_forcing_lasts(dataset, choice)
     dataset = reducing.select_frames(select_part(dataset, split), frames)
+    if not isinstance(data, Dataset):
+        refuse_fill_values(dataset)
     if not isinstance(data, Dataset) or wrapping is not None:
         dataset = infer_boundaries(dataset, stated=stated, periodic=wrapping)
     if not isinstance(data, Dataset) or choice.supplied or choice.mask:
@@ -141,8 +145,11 @@ def _read(
         stated.append(boundaries)
         return dataset
 
-    dataset = join_files(files, read, choice)
-    return settle_constants(dataset, (*(choice.parameters or ()), *(choice.inputs or ()))), stated[0], choice
+    dataset = settle_constants(join_files(files, read, choice), (*(choice.parameters or ()), *(choice.inputs or ())))
+    if not dataset.schema.parameters and len(dataset) >= len(files) and (swept := swept_in([f.name for f in files])):
+        note = f"The names differ in {swept}, which the model is not told. If it is a parameter, list it in a --table."
+        dataset = replace(dataset, notes=(*dataset.notes, note))
+    return dataset, stated[0], choice
 
 
 def with_pairs(

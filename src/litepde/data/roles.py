@@ -188,6 +188,9 @@ def _usual_role(channel: Channel, layout: Layout, choice: Choice) -> str | None:
         if array.auxiliary and array.auxiliary != "an auxiliary coordinate":
             return None if array.auxiliary == "an attribute" else array.auxiliary
         counts = scalar and channel.array in ("n", "N", "M") and array.values().item() in layout.sizes.values()
+        if array.dims == (channel.array,) and array.dtype.kind in "iu" and array.size > 1:
+            # A dimension's own coordinate that runs 0, 1, 2 only numbers the trajectories.
+            counts = np.array_equal(array.values(), np.arange(array.size))
         if counts or is_bookkeeping(channel.array) or (is_times(channel.array, array) and channel.array != "T"):
             return None if scalar else "a label, not a physical quantity"
         if timed and layout.count("time") > 1:

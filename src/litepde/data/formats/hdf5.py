@@ -68,6 +68,9 @@ def _stored(handle: Handle, name: str, dataset: h5py.Dataset) -> Stored | None:
     # NetCDF stores a dimension that has no coordinates as a dataset of zeros.
     if dataset.shape is None or str(attributes.get("NAME")).startswith("This is a netCDF dimension but"):
         return None
+    # NetCDF gives masked values its default fill value, and states that nowhere else. A small one is a value.
+    if dataset.dtype.kind == "f" and abs(dataset.fillvalue) >= 999:
+        attributes.setdefault("_FillValue", dataset.fillvalue)
     details = {"dims": _dims(dataset), "attributes": attributes}
     if h5py.check_string_dtype(dataset.dtype) and len(dataset.shape) < 2 and sum(dataset.shape) < 2**12:
         return Stored.of(np.array(dataset.asstr(errors="replace")[()], dtype=str), **details)

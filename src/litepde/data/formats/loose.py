@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Real
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from litepde.data.formats.cf import decoded
-from litepde.data.naming import PARTS
-from litepde.data.numbering import counted_by, natural
+from litepde.data.naming import PARTS, role_of
+from litepde.data.numbering import counted_by, natural, numbers_in
 from litepde.data.readings import MOST_FIELDS
 from litepde.data.stored import BARE, Contents, Stored, short_names, text
 from litepde.errors import DataError
@@ -44,7 +45,35 @@ def flatten(value: Any, path: str = "") -> dict[str, np.ndarray]:
 
 def gather(name: str, arrays: Mapping[str, Stored], **details: Any) -> list[Contents]:
     """Return the contents of a container: one, or one for each run, frame or part of a split in it."""
-    return _divide(name, ", ", arrays, {}, details)
+    return _divide(name, ", ", _in_parts(_without_records(arrays)), {}, details)
+
+
+def _without_records(arrays: Mapping[str, Stored]) -> dict[str, Stored]:
+    """Return each member of a structured array as an array of its own, as if the whole were a group."""
+    plain = {}
+    for path, array in arrays.items():
+        members = array.dtype.names or ()
+        if not members or any(array.dtype[member].shape for member in members):
+            plain[path] = array
+            continue
+        for member in members:
+            plain[f"{path}/{member}"] = array.then(itemgetter(member), array.dtype[member])
+    return plain
+
+
+def _in_parts(arrays: dict[str, Stored]) -> dict[str, Stored]:
+    """Turn names such as `train`, `u_train` and `test_u` into the paths `train/u` and `test/u`."""
+    moved = {}
+    for path in arrays:
+        words = path.split("_")
+        at = next((at for at in (-1, 0) if words[at].casefold() in PARTS), None)
+        if at is not None and "/" not in path:
+            moved[path] = f"{words.pop(at).casefold()}/{'_'.join(words) or BARE}"
+    parts = {PARTS[path.partition("/")[0]] for path in moved.values()}
+    # Beside the whole data, `train_index` and `test_index` are no parts of it.
+    if "train" not in parts or len(parts) < 2 or max(arrays, key=lambda path: arrays[path].size) not in moved:
+        return arrays
+    return {moved.get(path, path): array for path, array in arrays.items()}
 
 
 def _divide(
@@ -54,8 +83,9 @@ def _divide(
     rest = dict(shared)
     stems = Counter(path.rstrip("0123456789.") for path in arrays)
     stems.update(match[1] for path in arrays if (match := re.fullmatch(r"(.*\D0)\d{2,}", path)))
+    sweeps = _sweeps(arrays)
     for path, array in arrays.items():
-        if found := _member_of(path, stems):
+        if found := _member_of(path, stems, sweeps):
             member = members.setdefault(found[0], {})
             member[found[1]] = array
             if not path.endswith(f"/{found[1]}") and isinstance(time := array.attributes.get("time"), Real):
@@ -83,12 +113,30 @@ def _divide(
     ]
 
 
-def _member_of(path: str, stems: Mapping[str, int]) -> tuple[str, str] | None:
+def _sweeps(arrays: Mapping[str, Stored]) -> set[str]:
+    """Return groups such as `Re100` and `Re200`: named alike but for numbers, and holding the same variables."""
+    largest = max((array.size for array in arrays.values()), default=0)
+    alike: dict[tuple[str, str], set[str]] = {}
+    for path, array in arrays.items():
+        group, _, leaf = path.rpartition("/")
+        while group and array.size * 8 >= largest:
+            above, _, own = group.rpartition("/")
+            numbers = numbers_in(own)
+            if numbers and all(role_of(number.label) not in ("field", "grid") for number in numbers):
+                form = "*".join(text for text, _ in natural(own))
+                alike.setdefault((f"{above}/{form}", leaf), set()).add(group)
+            group, leaf = above, f"{own}/{leaf}"
+    return {group for groups in alike.values() if len(groups) > 1 for group in groups}
+
+
+def _member_of(path: str, stems: Mapping[str, int], sweeps: set[str]) -> tuple[str, str] | None:
     """Split `runs/case_12/u` into the member that it belongs to, and its name there. `u/12` and `u_0012` give `u`."""
     parts = path.split("/")
     if len(parts) > 1 and parts[0] in PARTS:
         return parts[0], "/".join(parts[1:])
     for at, part in enumerate(parts):
+        if (group := "/".join(parts[: at + 1])) in sweeps:
+            return group, "/".join(parts[at + 1 :])
         if not (match := re.fullmatch(r"(\D*?)[\W_]*(\d+(?:\.\d+)?)", part)):
             continue
         counts = not match[1] or counted_by(match[1])
@@ -98,6 +146,9 @@ def _member_of(path: str, stems: Mapping[str, int]) -> tuple[str, str] | None:
         series = stems.get(path.rstrip("0123456789."), 0) > MOST_FIELDS or re.fullmatch(r"\d{3,}", match[2])
         if at == len(parts) - 1 and counts and (series or match[1] != "t"):
             return part, "/".join(parts[:at]) or BARE
+        # numpy.savez numbers what it is given without names, and nobody has so many nameless variables.
+        if match[1] == "arr" and series and len(parts) == 1:
+            return part, BARE
         # Zeros in front tell a series from levels, such as u850 and u500.
         if at == len(parts) - 1 and stems.get(f"{path.rstrip('0123456789.')}0", 0):
             return match[2], "/".join([*parts[:at], match[1]])
@@ -109,6 +160,8 @@ def _contents(name: str, arrays: Mapping[str, Stored], details: dict[str, Any]) 
     named = {short: arrays[path] for path, short in short_names(arrays).items()}
     axes = None
     for key, array in list(named.items()):
+        if array.dtype.kind in "SU" and role_of(key) == "time":
+            named[key] = _as_dates(array)
         if array.dtype.kind not in "SU" or array.size != 1:
             continue
         owner, _, attribute = key.rpartition("_")
@@ -118,3 +171,15 @@ def _contents(name: str, arrays: Mapping[str, Stored], details: dict[str, Any]) 
             stated = {attribute: text(named.pop(key).values().item())}
             named[owner] = replace(named[owner], attributes={**named[owner].attributes, **stated})
     return Contents(name, decoded(named), axes=axes, **details)
+
+
+def _as_dates(array: Stored) -> Stored:
+    """Return texts such as `2021-01-31 06:00` as dates, and any others as they are."""
+    texts = [text(value).strip().removesuffix("Z") for value in array.values().ravel().tolist()]
+    if not texts or not all(re.fullmatch(r"\d{4}-\d\d(-\d\d([T ][\d:.]+)?)?", value) for value in texts):
+        return array
+    try:
+        dates = np.array(texts, "datetime64[us]").reshape(array.shape)
+    except ValueError:
+        return array
+    return replace(array, dtype=dates.dtype, read=dates.__getitem__)

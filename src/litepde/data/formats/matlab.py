@@ -26,8 +26,9 @@ def _read_classic(path: Path) -> dict[str, Stored]:
     def plain(value: Any) -> Any:
         if not isinstance(value, np.ndarray):
             return None
-        if value.dtype.names and value.size == 1:
-            return {name: plain(value[name].item()) for name in value.dtype.names}
+        if value.dtype.names:
+            structs = [{name: plain(struct[name]) for name in value.dtype.names} for struct in value.flat]
+            return structs[0] if len(structs) == 1 else structs
         return [plain(cell) for cell in value.flat] if value.dtype == object else value
 
     def load() -> dict[str, np.ndarray]:
