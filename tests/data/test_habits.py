@@ -8,6 +8,7 @@ from made_data import names, waves
 from scipy.io import savemat
 
 from litepde import open_dataset
+from litepde.data.matching import open_like
 from litepde.errors import DataError
 
 TIMES = np.arange(9) / 4
@@ -48,7 +49,7 @@ def test_groups_named_for_a_parameter_are_runs(tmp_path, form):
     arrays = {form.format(number): run[:, 0] for number, run in zip((100, 250, 400), values, strict=True)}
     data = open_dataset(write(tmp_path / "sweep.h5", arrays | {"t": TIMES}))
     np.testing.assert_array_equal(data.to_numpy(), values)
-    assert any("the model is not told" in note for note in data.notes)
+    assert any("model is not told" in note for note in data.notes)
 
 
 def test_groups_of_species_stay_fields():
@@ -94,6 +95,8 @@ def test_a_datasets_own_fill_value_is_missing(tmp_path, fill):
 def test_a_fill_value_that_is_not_stated_is_refused_unless_masked(fill):
     with pytest.raises(DataError, match=r"in 6 cells.*missing values"):
         open_dataset(with_hole(fill))
+    with pytest.raises(DataError, match="missing values"):
+        open_like(open_dataset(waves()).schema, with_hole(fill))
     masked = open_dataset(with_hole(fill), mask=np.isnan(with_hole(np.nan)[0, 0, 0]))
     np.testing.assert_array_equal(masked.to_numpy(), with_hole(np.nan))
 

@@ -78,3 +78,9 @@ def test_a_table_that_cannot_be_trusted_is_refused(runs, text, message):
     (runs / "parameters.csv").write_text(text)
     with pytest.raises(DataError, match=message):
         open_dataset(runs)
+
+
+def test_one_column_beside_the_index_that_pandas_writes(tmp_path):
+    (tmp_path / "sweep.csv").write_text(",Re\n0,100\n1,200\n2,300\n")
+    data = open_dataset(U, table=tmp_path / "sweep.csv")
+    assert (names(data.schema.parameters), column(data)) == (["Re"], [100, 200, 300])

@@ -233,3 +233,9 @@ def test_spectral_families_import_neither_numba_nor_torch():
         "assert not {'numba', 'torch'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+def test_a_name_that_promises_another_format_is_refused(tmp_path):
+    with pytest.raises(OptionError, match=r"Name it shocks\.h5"):
+        simulate("ce-rp", trajectories=1, frames=2, grid=8, out=tmp_path / "shocks.npz")
+    assert not list(tmp_path.iterdir())

@@ -13,6 +13,7 @@ from litepde.data.assembling import assemble, join, join_files
 from litepde.data.channels import outer
 from litepde.data.checking import checked
 from litepde.data.dataset import Dataset
+from litepde.data.fills import refuse_fill_values
 from litepde.data.gathering import read_all
 from litepde.data.grids import axes_at
 from litepde.data.layout import Expectation
@@ -96,6 +97,8 @@ def open_like(
     clock = matched_clock(schema, dataset, time_factor)
     update = {"axes": matched_axes(schema, dataset), "clock": clock, "mask": schema.mask, "constants": schema.constants}
     dataset = Dataset(dataset.schema.model_copy(update=update), dataset.trajectories, dataset.notes)
+    if not isinstance(data, Dataset) and not (schema.steady and starts_only):
+        refuse_fill_values(dataset)
     if not isinstance(data, Dataset) or choice.supplied or data.schema.mask != schema.mask:
         dataset = checked(dataset)
     return dataset if coarsen is None else reducing.coarsen(dataset, coarsen)

@@ -147,7 +147,7 @@ def _read(
 
     dataset = settle_constants(join_files(files, read, choice), (*(choice.parameters or ()), *(choice.inputs or ())))
     if not dataset.schema.parameters and len(dataset) >= len(files) and (swept := swept_in([f.name for f in files])):
-        note = f"The names differ in {swept}, which the model is not told. If it is a parameter, list it in a --table."
+        note = f"The model is not told the number after {swept!r} in the names. If it matters, list it in a --table."
         dataset = replace(dataset, notes=(*dataset.notes, note))
     return dataset, stated[0], choice
 

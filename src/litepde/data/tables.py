@@ -64,8 +64,8 @@ def _read(path: Path) -> Columns:
     except (OSError, UnicodeError, csv.Error) as error:
         raise DataError(f"{path} cannot be read as a table ({error}). Save it as CSV in UTF-8.") from error
     cells = [row for row in cells if any(row)]
-    # A title above the header fills one cell.
-    first = next((at for at, row in enumerate(cells) if sum(map(bool, row)) > 1), 0)
+    # A title above the header fills one cell, the first. pandas leaves that one empty, above its index.
+    first = next((at for at, row in enumerate(cells) if any(row[1:])), 0)
     header, *rows = cells[first if len(cells) > 2 * first else 0 :] or [[]]
     if long := [row for row in rows if any(row[len(header) :])]:
         raise DataError(

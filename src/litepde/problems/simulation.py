@@ -27,6 +27,8 @@ BYTES_PER_CELL = 600
 
 _THREAD_POOLS = ThreadpoolController()
 
+_OTHER_FORMATS = (".npy", ".npz", ".pt", ".pth", ".mat", ".nc", ".zarr", ".csv")
+
 
 def simulate(
     family: str,
@@ -93,6 +95,11 @@ def simulate(
         return store.dataset()
 
     path = files.check_output(out, overwrite=overwrite)
+    if path.suffix.lower() in _OTHER_FORMATS:
+        raise OptionError(
+            f"Simulations are written as HDF5, which {path.name} would hide. Name it {path.stem}.h5. For another "
+            "format, convert it with litepde.open_dataset(...).to_numpy() or .to_xarray()."
+        )
     with files.atomic(path) as partial:
         if job.bytes > (free := shutil.disk_usage(path.parent).free):
             raise OutputError(
