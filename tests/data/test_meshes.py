@@ -2,10 +2,12 @@ import json
 import re
 import shutil
 import sys
+from importlib.util import find_spec
 
 import foam_case
 import numpy as np
 import pytest
+from loopback import serving
 from made_data import names
 
 from litepde import open_dataset
@@ -196,6 +198,10 @@ def test_a_real_openfoam_run_gives_the_solvers_own_numbers(tmp_path):
         assert np.isnan(expected[:, 8:12, 6:10]).all()
         np.testing.assert_allclose(frames[frame], expected, rtol=1e-6, atol=1e-9)
 
+    if find_spec("upath") and find_spec("aiohttp"):
+        with serving(tmp_path) as server:
+            fetched = open_dataset(f"http://{server.host}/case", grid=(32, 16), fields="U,p")
+            np.testing.assert_array_equal(fetched.to_numpy()[0], frames)
     converted = open_dataset(next(case.glob("VTK/*.series")), grid=(32, 16), fields="U,p")
     np.testing.assert_allclose(converted.to_numpy()[0], frames, atol=1e-6)
     foam_case.run_tool(case, "decomposePar", "-time", "0:")

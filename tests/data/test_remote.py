@@ -109,7 +109,8 @@ def test_only_the_blocks_that_are_needed_are_fetched_and_each_once(tmp_path, ser
     else:
         with h5py.File(tmp_path / name, "w") as file:
             file["u"] = values
-    array = read_path(locate(f"http://{server.host}/{name}"))[0].arrays["u"]
+    assert is_data(path := locate(f"http://{server.host}/{name}"))
+    array = read_path(path)[0].arrays["u"]
     np.testing.assert_array_equal(array.read((20, 3, 0, slice(None), slice(None))), values[20, 3, 0])
     assert (sent := server.sent) < values.nbytes / 4
     np.testing.assert_array_equal(array.read((20, 4, 0, slice(None), slice(None))), values[20, 4, 0])

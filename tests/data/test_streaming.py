@@ -114,7 +114,8 @@ def with_usage(items):
 
 
 @pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*fork")
-@pytest.mark.parametrize("suffix", ["npy", pytest.param("h5", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("suffix", ["npy", "h5"])
 def test_memory_and_open_files_stay_bounded_over_three_epochs_with_two_workers(tmp_path, suffix):
     paths = write_runs(tmp_path, 200, suffix, t=4, nx=96, ny=96)
     data = open_dataset(paths)

@@ -50,21 +50,24 @@ _KNOWN = ".npy, .npz, .pt, MATLAB, HDF5, NetCDF, Zarr, VTK and OpenFOAM data"
 
 
 def _store_of(path: Path) -> str | None:
+    if path.suffix.lower() in _SUFFIXES and is_remote(path):
+        return None
     return next((module for marker, module in _STORES.items() if (path / marker).exists()), None)
 
 
 def is_store(path: Path) -> bool:
     """Return whether this is a folder that `read_path` takes whole: a Zarr store or an OpenFOAM case."""
-    return path.suffix.lower() not in _SUFFIXES and _store_of(path) is not None
+    return _store_of(path) is not None
 
 
 def is_data(path: Path) -> bool:
     """Return whether this is a store, or a file whose suffix or first bytes are those of a known format."""
     if path.name.startswith("."):
         return False
-    if path.is_dir():
-        return is_store(path)
+    # A web server is asked whether something is a folder by fetching it, which would be all of a file.
     if path.suffix.lower() in _SUFFIXES:
+        return is_remote(path) or not path.is_dir() or is_store(path)
+    if is_store(path):
         return True
     try:
         with open_binary(path) as file:
@@ -74,7 +77,7 @@ def is_data(path: Path) -> bool:
 
 
 def _format_of(path: Path) -> str:
-    if path.suffix.lower() not in _SUFFIXES and (module := _store_of(path)):
+    if module := _store_of(path):
         return module
     if not is_remote(path) and path.is_dir():
         raise DataError(f"{path} is a folder. Give the files in it, as in {path / '*.h5'}.")

@@ -104,18 +104,29 @@ def _file_system(path: Any) -> tuple[Any, str]:
     return fsspec.filesystem(path.protocol, **path.storage_options), path.path
 
 
-def local_copy(path: Path) -> Path:
+def local_copy(path: Path, *, folder: bool = False) -> Path:
     """Return the file or folder on this machine. A remote one is fetched once, and kept until the process ends."""
     if not is_remote(path):
         return path
     system, name = _file_system(path)
-    copy = Path(_copies().name, sha256(system.ukey(name).encode()).hexdigest()[:16], path.name)
+    copy = Path(_copies().name, sha256(f"{path} {system.ukey(name)}".encode()).hexdigest()[:16], path.name)
     if not copy.exists():
-        part = copy.with_name("part")
+        part = copy.with_name(f"{os.getpid()}.part")
         part.parent.mkdir(exist_ok=True)
-        system.get(name, str(part), recursive=True) if path.is_dir() else system.get_file(name, str(part))
+        _fetch(path, part, folder=folder)
         part.rename(copy)
     return copy
+
+
+def _fetch(path: Path, to: Path, *, folder: bool) -> None:
+    if folder:
+        # fsspec's own recursive copy takes a web server's folders for files.
+        to.mkdir(exist_ok=True)
+        for entry in path.iterdir():
+            _fetch(entry, to / entry.name, folder=entry.is_dir())
+    else:
+        system, name = _file_system(path)
+        system.get_file(name, str(to))
 
 
 @cache

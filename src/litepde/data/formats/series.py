@@ -14,6 +14,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pyvista
 
+from litepde.data.formats import is_store
 from litepde.data.formats.handles import Handle
 from litepde.data.formats.places import local_copy
 from litepde.data.formats.probes import lines_of
@@ -33,7 +34,7 @@ class Frame(NamedTuple):
 def frames_of(path: Path) -> list[Frame]:
     """Return the frames, earliest first."""
     suffix = path.suffix.lower()
-    if suffix == ".foam" or path.is_dir():
+    if suffix == ".foam" or is_store(path):
         return _case(path.parent if suffix == ".foam" else path)
     if suffix not in (".pvd", ".series"):
         return [Frame(str(path), None, partial(_load_files, [path.absolute()]))]
@@ -96,7 +97,7 @@ def _one_mesh(parts: Sequence[Any]) -> Any:
 
 
 def _case(path: Path) -> list[Frame]:
-    folder = local_copy(path).absolute()
+    folder = local_copy(path, folder=True).absolute()
     layouts = ["reconstructed"] if any(folder.glob("constant/polyMesh/points*")) else []
     layouts += ["decomposed"] if (folder / "processor0").is_dir() else []
     if not layouts:
