@@ -8,6 +8,8 @@ install: .venv/.installed
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	@# Compile the CPU loops now, so that the first fit starts at once.
+	$(BIN)/python -c "import torch, litepde; litepde.models.LiteFNO(1, 1)(torch.ones(1, 1, 64, 64)).sum().backward()"
 	touch $@
 
 .venv/.developing: .venv/.installed

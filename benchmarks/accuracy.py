@@ -22,8 +22,8 @@ import litepde
 
 SETTINGS = {
     "darcy": [
-        {"width": 32, "modes": 12, "batch": 16, "rate": 5e-3, "decay": 0.1},
-        {"width": 24, "modes": 8, "batch": 16, "rate": 1e-2, "decay": 0.1},
+        {"width": 32, "modes": 12, "batch": 8, "rate": 5e-3, "decay": 0.01, "padding": 0.125},
+        {"width": 32, "modes": 16, "batch": 16, "rate": 1e-2, "decay": 0.01},
     ],
     "burgers": [
         {"width": 32, "modes": 16, "batch": 64, "rate": 5e-3, "decay": 1e-4},
@@ -43,7 +43,7 @@ def burgers(folder):
     return data[:640], data[640:720], data[720:]
 
 
-def train_peer(train, valid, seconds, *, width, modes, batch, rate, decay):
+def train_peer(train, valid, seconds, *, width, modes, batch, rate, decay, padding=None):
     """Return the peer's step function and its number of optimiser steps."""
     torch.manual_seed(0)
     windows, steady = litepde.Windows(train), train.schema.steady
@@ -51,7 +51,6 @@ def train_peer(train, valid, seconds, *, width, modes, batch, rate, decay):
     given, target = (items["static"] if steady else items["frames"][:, 0]).float(), items["target"][:, 0].float()
     mean, spread, level = given.mean(), given.std(), target.mean()
     scale = target.std() if steady else (target - given).std()
-    padding = None if all(axis.periodic for axis in train.schema.axes) else 0.125
     network = FNO((modes,) * len(train.schema.axes), 1, 1, width, domain_padding=padding)
     optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=decay)
     space = tuple(range(2, target.ndim))

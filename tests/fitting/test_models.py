@@ -20,7 +20,7 @@ LARGE = [pytest.param(name, marks=pytest.mark.slow) for name in ("spus-36m", "sp
 @pytest.mark.parametrize("name", ["fno-s", "litefno", "fno-st", "fno-st-full", "spus-9m", *LARGE, stencil])
 def test_every_model_overfits_a_tiny_set_and_every_parameter_gets_a_gradient(name, tmp_path):
     u = waves(1, 3)
-    model = litepde.fit(u, valid=u, test=u, model=name, steps=120, out=tmp_path, quiet=True)
+    model = litepde.fit(u, valid=u, test=u, model=name, steps=600 if callable(name) else 120, out=tmp_path, quiet=True)
     assert model.scores.vrmse < 0.15 * model.scores.mean("persistence")
     loaded = litepde.load(tmp_path, model=name if callable(name) else None)
     assert np.array_equal(loaded.rollout(u, 3), model.rollout(u, 3))

@@ -71,7 +71,9 @@ def test_two_processes_take_the_same_steps_and_give_the_same_scores_as_one(folde
     assert learned_alike(together, alone, U)
     assert together.scores.errors.shape[0] == 3
     assert together.scores.errors == pytest.approx(alone.scores.errors, rel=1e-2)
-    assert [entry.get("loss", 0) for entry in together.log] == pytest.approx([e.get("loss", 0) for e in alone.log], rel=1e-2)
+    assert [entry.get("loss", 0) for entry in together.log] == pytest.approx(
+        [e.get("loss", 0) for e in alone.log], rel=1e-2
+    )
 
 
 @pytest.mark.slow

@@ -152,3 +152,14 @@ def test_saving_replaces_nothing_unasked_and_a_full_disk_loses_nothing(model, tm
         other.save(tmp_path / "model", overwrite=True)
     assert same_weights(litepde.load(tmp_path / "model"), model)
     assert len(list((tmp_path / "model").iterdir())) == 6
+
+
+def test_a_folder_of_format_1_still_predicts_the_same():
+    """Never remake this fixture: users hold folders like it."""
+    folder = Path(__file__).parent / "format-1"
+    model = litepde.load(folder / "model")
+    u = waves(2, 1, (8, 9), fields=2)
+    u[..., 0, 0] = np.nan
+    future = model.rollout(u, 3, parameters={"Re": 150}, forcing={"inlet": np.arange(4.0)})
+    assert future == pytest.approx(np.load(folder / "future.npy"), abs=1e-4, nan_ok=True)
+    assert model.scores.vrmse > 0
