@@ -109,7 +109,8 @@ def test_only_the_blocks_that_are_needed_are_fetched_and_each_once(tmp_path, ser
     else:
         with h5py.File(tmp_path / name, "w") as file:
             file["u"] = values
-    assert is_data(path := locate(f"http://{server.host}/{name}"))
+    path = locate(f"http://{server.host}/{name}")
+    assert is_data(path)
     array = read_path(path)[0].arrays["u"]
     np.testing.assert_array_equal(array.read((20, 3, 0, slice(None), slice(None))), values[20, 3, 0])
     assert (sent := server.sent) < values.nbytes / 4
