@@ -55,7 +55,7 @@ class Contender(NamedTuple):
     micro_batch: int = 1
 
     def call(self, values):
-        with torch.autocast("cpu", torch.bfloat16, enabled=self.bf16):
+        with torch.autocast(values.device.type, torch.bfloat16, enabled=self.bf16):
             return self.network(values)
 
     def infer(self):
@@ -111,10 +111,13 @@ def peer_networks(case):
     ]
 
 
-def tune(networks, *, memory=None):
+def in_each_precision(networks):
+    precisions = (False, True) if has_fast_bf16(networks[0].batch.device) else (False,)
+    return [network._replace(bf16=bf16) for network in networks for bf16 in precisions]
+
+
+def tune(contenders, *, memory=None):
     """Return the fastest contender for inference, and the fastest for training within `memory` bytes."""
-    precisions = (False, True) if has_fast_bf16(torch.device("cpu")) else (False,)
-    contenders = [network._replace(bf16=bf16) for network in networks for bf16 in precisions]
     times = race({index: contender.infer for index, contender in enumerate(contenders)}, seconds=0, rounds=1)
     # What is three times slower than the best at inference does not win at training.
     contenders = [contenders[index] for index in times if times[index] < 3 * min(times.values())]
@@ -147,8 +150,8 @@ def compare(name, *, tuned, seconds):
     case = CASES[name]
     peers, networks = peer_networks(case), litepde_networks(case)
     if tuned:
-        their_inference, their_training = tune(peers)
-        our_inference, our_training = tune(networks, memory=training_memory(their_training))
+        their_inference, their_training = tune(in_each_precision(peers))
+        our_inference, our_training = tune(in_each_precision(networks), memory=training_memory(their_training))
     else:
         their_inference = their_training = peers[0]._replace(micro_batch=case.batch)
         our_inference = our_training = networks[0]._replace(micro_batch=case.batch)

@@ -120,7 +120,8 @@ def _basis(axis: Axis, size: int, hartley: bool, dtype: torch.dtype, device: tor
     first, last = (-max(-low, high), max(-low, high)) if hartley else (low, high)
 
     def count(start: int, stop: int) -> Tensor:
-        return torch.arange(start, stop, dtype=torch.float64, device="cpu")
+        # Not every device has float64, but a CUDA graph cannot hold work on the CPU.
+        return torch.arange(start, stop, dtype=torch.float64, device=device if device.type == "cuda" else "cpu")
 
     wavenumbers = count(first, last + 1)[:, None]
     angles = wavenumbers * count(0, size) * (2 * math.pi / period)
