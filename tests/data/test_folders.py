@@ -325,3 +325,14 @@ def test_a_remote_folder_with_its_table(tmp_path):
     data = open_dataset(str(remote))
     same(data, U)
     assert [trajectory.parameters()[0] for trajectory in data] == [5, 6, 7]
+
+
+def test_frames_that_are_numbered_as_runs_are_starts_until_the_user_says(tmp_path):
+    u = waves()[0]
+    for at in range(4):
+        with h5py.File(tmp_path / f"case_{4 * at}.h5", "w") as file:
+            file["u"], file["time"] = u[at : at + 1, 0], [0.5 * at]
+            for dim, name in zip(file["u"].dims, ("time", "x", "y"), strict=False):
+                dim.label = name
+    assert open_dataset(tmp_path).lengths == (1, 1, 1, 1)
+    assert np.array_equal(open_dataset(tmp_path, files="frames").to_numpy(), u[None, :4, :1])

@@ -137,7 +137,9 @@ def test_credentials_are_sent_but_never_shown(tmp_path, server, form):
 @pytest.mark.slow
 def test_a_model_does_not_save_credentials(tmp_path, server):
     np.save(tmp_path / "a.npy", waves())
-    litepde.fit(PRIVATE[1].format(server.host, "a.npy"), out=tmp_path / "model", steps=1, quiet=True)
+    address = PRIVATE[1].format(server.host, "a.npy")
+    litepde.fit(address, out=tmp_path / "model" / "fitted", steps=1, quiet=True)
+    litepde.pretrain([address], out=tmp_path / "model" / "pretrained", steps=1, quiet=True)
     saved = b"".join(path.read_bytes() for path in (tmp_path / "model").rglob("*") if path.is_file())
     assert b"sesame" not in saved
 

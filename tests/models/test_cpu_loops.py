@@ -126,9 +126,15 @@ def test_loops_run_where_nothing_can_be_written(installation):
 
 
 @needs_loops
-def test_machine_code_is_not_shared_between_register_widths(monkeypatch, tmp_path):
+def test_machine_code_is_not_shared_between_register_widths(monkeypatch):
     from litepde.models.cpu import compiling
 
-    before = compiling.fingerprint(tmp_path)
-    monkeypatch.setattr(compiling, "HAS_WIDE_REGISTERS", not compiling.HAS_WIDE_REGISTERS)
-    assert compiling.fingerprint(tmp_path) != before
+    def loop(arguments):
+        pass
+
+    names = set()
+    for wide in (False, True):
+        monkeypatch.setattr(compiling, "HAS_WIDE_REGISTERS", wide)
+        compiling.machine_code.__wrapped__(loop)
+        names.add(loop.__qualname__)
+    assert len(names) == 2

@@ -34,7 +34,8 @@ def read_all(data: Any, axes: Sequence[str] | None, choice: Choice) -> list[Cont
     listing = Listing()
     files = _read(data, axes, choice, listing, set())
     if not files:
-        raise DataError(f"There are no frames in {data}. Give files or folders that a simulation has written to.")
+        where = locate(data) if is_place(data) else "the data given"
+        raise DataError(f"There are no frames in {where}. Give files or folders that a simulation has written to.")
     files = pdegym.joined(files)
     files = stack_frames(merge_variables(files, choice), axes, choice)
     files = with_table(_marked_single(files, choice), choice.table, listing.tables)

@@ -80,8 +80,8 @@ def split(data: Dataset, *, valid: Dataset | None = None, test: Dataset | None =
         if short := [trajectory for trajectory in part if len(trajectory) < least]:
             raise DataError(
                 f"{short[0]} has only one frame, so it shows no step to learn or score. Give two or more "
-                "frames, check the time axis with `litepde inspect`, or pass --inputs and --targets if this "
-                "is a steady problem."
+                "frames, check the time axis with `litepde inspect`, pass --files frames if each file is a frame "
+                "of one run, or pass --inputs and --targets if this is a steady problem."
             )
     given = {"valid": valid, "test": test}
     parts = {name: part or data.holding(t for t in data if t.split == name) for name, part in given.items()}

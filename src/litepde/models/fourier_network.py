@@ -128,7 +128,8 @@ def require_counts(*, least: int = 1, **counts: object) -> None:
 def _linear(in_features: int, out_features: int, *, gain: float) -> nn.Linear:
     """Return a layer that scales its input's size by `gain`. With torch's 0.58 the signal fades with depth."""
     layer = nn.Linear(in_features, out_features)
-    nn.init.normal_(layer.weight, std=gain * in_features**-0.5)
+    if not layer.weight.is_meta:  # Drawing there makes torch import its compiler, which takes over a second.
+        nn.init.normal_(layer.weight, std=gain * in_features**-0.5)
     nn.init.zeros_(layer.bias)
     return layer
 

@@ -1,6 +1,5 @@
 """From what the user pointed at to the `Task` that training takes: read, split, reduce, check, measure."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePath
@@ -10,6 +9,7 @@ from litepde import display
 from litepde.data.blocks import fingerprint, hold, size_in_bytes
 from litepde.data.dataset import Dataset
 from litepde.data.describing import describe
+from litepde.data.formats import is_place, locate
 from litepde.data.matching import open_like
 from litepde.data.opening import open_dataset
 from litepde.data.splits import Split, marks, split
@@ -34,7 +34,7 @@ class Origin(NamedTuple):
 def named_origins(datasets: Sequence[Any] | Mapping[str, Any]) -> list[Origin]:
     if isinstance(datasets, Mapping):
         return [Origin(data, name=str(name)) for name, data in datasets.items()]
-    names = [PurePath(data).name if isinstance(data, str | os.PathLike) else "data" for data in datasets]
+    names = [locate(data).name if is_place(data) else "data" for data in datasets]
     return [
         Origin(data, name=name if names.count(name) == 1 else f"{name} {number + 1}")
         for number, (name, data) in enumerate(zip(names, datasets, strict=True))

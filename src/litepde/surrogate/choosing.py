@@ -1,13 +1,13 @@
 """Reading new data for a model, as the dataset of its training that the data belongs with."""
 
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import PurePath
 from typing import Any, TypeVar
 
 import numpy as np
 
 from litepde.data.blocks import spread_over
 from litepde.data.dataset import Dataset
+from litepde.data.formats import is_place, locate
 from litepde.data.matching import open_like
 from litepde.data.splits import marks
 from litepde.data.statistics import scales_of
@@ -38,7 +38,7 @@ def choose(
     Of those whose fields and grid suit the data, that is the one named like the file, or trained on some of
     it, or whose statistics are clearly the nearest to the (frame, field, *grid) values that `frames` picks.
     """
-    name = PurePath(source).name if isinstance(source, str | PurePath) else None
+    name = locate(source).name if is_place(source) else None
     members = [member for member in members if member.name == name] or members
     if len(members) == 1:
         return members[0], read(members[0])

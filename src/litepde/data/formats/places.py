@@ -135,5 +135,5 @@ def _copies() -> TemporaryDirectory[str]:
 
 
 def open_hdf5(path: Path) -> h5py.File:
-    # Each dataset of each open file has a chunk cache, and HDF5's own size for it adds up to gigabytes.
-    return h5py.File(open_binary(path) if is_remote(path) else path, "r", rdcc_nbytes=2**20)
+    # Windows are read at random, so the cache that HDF5 gives each dataset of each open file would only cost memory.
+    return h5py.File(open_binary(path) if is_remote(path) else path, "r", rdcc_nbytes=0)

@@ -1,14 +1,15 @@
 """How the loops are compiled, and kept on disk."""
 
-import zlib
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numba
 import torch
 from numba import types
+
+from litepde.caching import kept_on_disk
 
 HAS_WIDE_REGISTERS = torch.backends.cpu.get_cpu_capability() == "AVX512"
 """The one fact about the machine that the loops' constants may depend on."""
@@ -29,16 +30,5 @@ Loop = Callable[[Any], None]
 @cache
 def machine_code(loop: Loop) -> Any:
     """Return a loop as a C function, from disk if it was compiled before."""
-    # Numba checks only the loop's own file before reusing its compiled form, so the name vouches for the rest.
-    loop.__qualname__ = f"{loop.__name__}_{fingerprint(Path(__file__).parent)}"
-    signature = types.void(types.voidptr)
-    try:
-        return numba.cfunc(signature, cache=True, **_OPTIONS)(loop)
-    except (RuntimeError, OSError):  # No folder can be written to, or the disk is full.
-        return numba.cfunc(signature, **_OPTIONS)(loop)
-
-
-def fingerprint(folder: Path) -> str:
-    """Return a text that changes with any source below a folder, and with the width of the registers."""
-    sources = b"".join(path.read_bytes() for path in sorted(folder.rglob("*.py")))
-    return f"{zlib.crc32(sources, HAS_WIDE_REGISTERS):x}"
+    compiler = partial(numba.cfunc, types.void(types.voidptr), **_OPTIONS)
+    return kept_on_disk(compiler, loop, Path(__file__).parent, variant=HAS_WIDE_REGISTERS)

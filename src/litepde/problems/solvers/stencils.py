@@ -1,12 +1,15 @@
 """What the compiled finite-volume solvers share: compiler settings, slope limiting and ghost cells."""
 
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
 from jaxtyping import Int
 
+from litepde.caching import kept_on_disk
 from litepde.problems.grid import Grid
 
 PERIODIC, OPEN, WALL = range(3)
@@ -15,7 +18,7 @@ GHOSTS = 3
 
 # Without Python's check for division by zero, loops vectorise. NaN keeps its meaning.
 _SETTINGS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "nsz"}}
-compiled: Callable[[Any], Any] = numba.njit(cache=True, nogil=True, **_SETTINGS)
+compiled = partial(kept_on_disk, partial(numba.njit, nogil=True, **_SETTINGS), sources=Path(__file__).parent)
 inlined: Callable[[Any], Any] = numba.njit(forceinline=True, **_SETTINGS)
 
 
