@@ -63,7 +63,7 @@ class Optimiser:
             weights, firsts, seconds, steps = (
                 list(compress(values, used)) for values in (self.parameters, self._firsts, self._seconds, self._steps)
             )
-            settings = _ADAM | extras | {"lr": self.rate, "weight_decay": self.stage.weight_decay}
+            settings: dict[str, Any] = _ADAM | extras | {"lr": self.rate, "weight_decay": self.stage.weight_decay}
             adamw(weights, gradients, firsts, seconds, [], steps, **settings)
         for parameter in self.parameters:
             parameter.grad = None
