@@ -53,8 +53,9 @@ def _in_memory(parts: Split, room: int) -> Split:
 def _held_out(option: str, data: Dataset, given: Any, reading: Mapping[str, Any]) -> Dataset | None:
     # The schema carries the other options.
     shared = ("frames",) if isinstance(given, Dataset) else ("frames", "files", "table")
+    options: dict[str, Any] = {name: reading.get(name) for name in shared}
     try:
-        return None if given is None else open_like(data.schema, given, **{name: reading.get(name) for name in shared})
+        return None if given is None else open_like(data.schema, given, **options)
     except DataError as error:
         advice = "To read it with options of its own, pass what litepde.open_dataset returns."
         raise DataError(f"--{option}: {error} {advice}") from error

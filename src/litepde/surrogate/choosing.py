@@ -52,7 +52,9 @@ def choose(
         lines = "\n".join(refusals)
         raise DataError(f"The data suits none of this model's datasets. Fine-tune with `fit --from`.\n{lines}")
     steps = [(member, data) for member, data in suited if member.stepper.reads]
-    known = [(m, data) for m, data in steps if isinstance(data, Dataset) and set(m.marks).intersection(marks(data))]
+    known: list[tuple[Member, Any]] = [
+        (m, data) for m, data in steps if isinstance(data, Dataset) and set(m.marks).intersection(marks(data))
+    ]
     if len(known or suited) == 1:
         return (known or suited)[0]
     ranked = sorted((_distance(member, frames(data)), number) for number, (member, data) in enumerate(steps))
