@@ -47,7 +47,7 @@ def test_one_call_equals_fifty_single_steps(model):
 
 
 def test_each_kind_of_input_gives_its_own_kind_of_output(model, monkeypatch):
-    monkeypatch.setattr(rollout, "CHUNK_VALUES", 1)
+    monkeypatch.setattr(rollout, "STREAMED_VALUES", 1)
     future = model.rollout(U[:, :2], 3)
     assert (type(future), future.dtype) == (np.ndarray, np.float32)
     assert torch.equal(model.rollout(torch.tensor(U[:, :2]), 3), torch.tensor(future))

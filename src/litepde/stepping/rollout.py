@@ -9,10 +9,13 @@ from jaxtyping import Float
 from torch import Tensor
 
 from litepde.data.blocks import batches
-from litepde.data.dataset import CHUNK_VALUES, Trajectory
+from litepde.data.dataset import Trajectory
 from litepde.data.schema import Schema
 from litepde.data.windows import Conditions, read_conditions, stacked
 from litepde.errors import DataError
+
+STREAMED_VALUES = 2**17
+"""Numbers in a chunk of predictions. Scoring makes dozens of copies of one, and larger ones fragment the heap."""
 
 
 class Steps(Protocol):
@@ -92,7 +95,7 @@ def stream(stepper: Steps, schema: Schema, starts: Sequence[Start]) -> Iterator[
         dtype = stepper.state_type(frames.dtype)
         frames = frames.to(stepper.device, dtype)
         values = len(batch) * len(schema.fields) * prod(schema.grid) * stepper.writes
-        size = max(1, CHUNK_VALUES // 4 // values) * stepper.writes
+        size = max(1, STREAMED_VALUES // values) * stepper.writes
         for done in range(0, steps, size):
             count = min(size, steps - done)
             stop = given + done + count + -count % stepper.writes
