@@ -66,6 +66,8 @@ class Model(Record):
     """Give it the static fields, parameters, forcing, masks and uneven spacing."""
     position: bool = False
     """Tell it where each cell is, also along periodic axes."""
+    calendar: bool = False
+    """Tell it the time of year and of day, where dated data resolves them."""
 
 
 class Transduction(Record):
