@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from litepde import display
@@ -68,6 +69,11 @@ class Surrogate:
             for schema in (member.stepper.blueprint.data for member in self.members)
         ]
         return f"<Surrogate of {'; '.join(dict.fromkeys(kinds))}, {weights:,} weights>"
+
+    def _repr_html_(self) -> str:
+        from litepde.surrogate.reporting import summary_html
+
+        return summary_html(self)
 
     def save(self, path: Location, *, overwrite: bool = False) -> None:
         """Write the model's folder, which `litepde.load` opens."""
@@ -175,6 +181,29 @@ class Surrogate:
         if horizon is None and member.horizon and protocol == "standard" and is_long_series(opened):
             horizon = member.horizon * time_factor
         return score_member(member, opened, protocol=protocol, horizon=horizon, given=given, time_factor=time_factor)
+
+    def report(self, out: Location, data: Any = None, **options: Any) -> Path:
+        """Write one self-contained HTML page on how far the model can be trusted, and return its path.
+
+        Args:
+            out: The file to write.
+            data: True trajectories to show and score, as anything that `open_dataset` reads.
+            **options: `overwrite` and the other options of `litepde report`.
+        """
+        from litepde.surrogate.reporting import report
+
+        return report(self, out, data, **options)
+
+    def export(self, path: Location, **options: Any) -> Path:
+        """Write the model as one ONNX file that takes and returns physical units, and return its path.
+
+        Args:
+            path: The file to write.
+            **options: `overwrite` and the other options of `litepde export`.
+        """
+        from litepde.surrogate.exporting import export
+
+        return export(self, path, **options)
 
 
 def score_member(
