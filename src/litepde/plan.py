@@ -163,6 +163,8 @@ class Plan(Record):
     model: Model
     validation: Validation = Validation()
     stages: tuple[Stage, ...] = Field(min_length=1)
+    reasons: tuple[str, ...] = ()
+    """Why the planner chose these settings. They change nothing."""
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
