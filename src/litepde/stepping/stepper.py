@@ -211,7 +211,7 @@ class Stepper(nn.Module):
     ) -> Float[Tensor, "batch time channel *grid"]:
         """Assemble the inputs in the order of `Blueprint.own_slots`."""
         schema, space_time = self.blueprint.data, self.blueprint.space_time
-        batch, grid = len(frames), frames.shape[3:]
+        batch, grid = frames.shape[0], frames.shape[3:]
         times = self.reads if space_time else 1
         parts = []
         if self.reads:
