@@ -16,6 +16,10 @@ install: .venv/.installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,peers]"
 	touch $@
 
+# ONNX Runtime's C++ library, for the compiled examples.
+build/onnxruntime:
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --override-channels --channel conda-forge "onnxruntime-cpp=1.24.2=*cpu"
+
 demo: .venv/.installed
 	$(BIN)/litepde demo --overwrite
 
