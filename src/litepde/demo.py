@@ -10,7 +10,7 @@ from litepde.fitting import fit
 from litepde.plan import seconds
 from litepde.problems.simulation import simulate
 from litepde.report.pictures import draw_comparison
-from litepde.surrogate.folder import check_folder
+from litepde.surrogate.folder import PAGE, check_folder
 
 SPIN_UP = 15
 
@@ -44,4 +44,5 @@ def run_demo(out: str, *, budget: str, overwrite: bool) -> None:
         title="Gray-Scott: a held-out run, rolled out from one frame",
     )
     display.show(f"\nThe simulation beside the surrogate: {picture}")
+    display.show(f"How far it can be trusted: {folder / 'model' / PAGE}")
     display.show(f"Next, try: litepde predict {folder / 'model'} {file} --steps 20 --out {folder / 'future.nc'}")

@@ -4,6 +4,7 @@ Results go to standard output; progress, notes and errors go to standard error. 
 markup, and control characters are escaped, since names come from users' files.
 """
 
+import html
 import re
 import sys
 from collections.abc import Callable, Generator, Sequence
@@ -12,19 +13,20 @@ from contextlib import contextmanager
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
-def _plain(text: object) -> str:
+def plain(text: object) -> str:
+    """Return the text with its control characters spelled out."""
     return _CONTROL.sub(lambda match: repr(match.group())[1:-1], str(text))
 
 
 def show(result: object) -> None:
     """Print a command's result."""
-    print(_plain(result), flush=True)  # noqa: T201
+    print(plain(result), flush=True)  # noqa: T201
 
 
 def say(message: object, *, quiet: bool = False) -> None:
     """Print a note on what is happening."""
     if not quiet:
-        print(_plain(message), file=sys.stderr, flush=True)  # noqa: T201
+        print(plain(message), file=sys.stderr, flush=True)  # noqa: T201
 
 
 def table(rows: Sequence[Sequence[str]], *, numbers: bool = False) -> str:
@@ -37,6 +39,32 @@ def table(rows: Sequence[Sequence[str]], *, numbers: bool = False) -> str:
         ).rstrip()
         for row in rows
     )
+
+
+def notebook(heading: str, rows: Sequence[Sequence[str]], notes: Sequence[str] = (), *, numbers: bool = False) -> str:
+    """Return HTML for a notebook: a heading, a table and notes. With `numbers`, the first row names the columns."""
+
+    def element(tag: str, text: str, side: str = "left") -> str:
+        return f'<{tag} style="text-align: {side}">{html.escape(plain(text))}</{tag}>'
+
+    def cell(row: int, column: int, text: str) -> str:
+        tag = "th" if not column or (numbers and not row) else "td"
+        return element(tag, text, "right" if numbers and column else "left")
+
+    lines = [f"<tr>{''.join(cell(i, j, text) for j, text in enumerate(row))}</tr>" for i, row in enumerate(rows)]
+    parts = [element("p", heading), "<table>", *lines, "</table>", *(element("p", note) for note in notes)]
+    # These classes keep MathJax from typesetting names with dollar signs.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or f'{noun}s'}"
+
+
+def percent(share: float) -> str:
+    if share < 1e4:
+        return f"{100 * share:.3g}%" if share < 9.99 else f"{100 * share:,.0f}%"
+    return "over a million percent" if share < float("inf") else "not finite"
 
 
 @contextmanager
@@ -61,11 +89,11 @@ def progress(title: str, *, quiet: bool = False) -> Generator[Callable[[float, s
         bars.TextColumn("{task.fields[status]}", markup=False),
     )
     with bars.Progress(*columns, console=console, refresh_per_second=2, disable=not live) as bar:
-        task, tenths = bar.add_task(_plain(title), total=1.0, status=""), 0
+        task, tenths = bar.add_task(plain(title), total=1.0, status=""), 0
 
         def update(done: float, status: str) -> None:
             nonlocal tenths
-            bar.update(task, completed=done, status=_plain(status))
+            bar.update(task, completed=done, status=plain(status))
             if not live and int(done * 10) > tenths:
                 tenths = int(done * 10)
                 left = bar.tasks[0].time_remaining

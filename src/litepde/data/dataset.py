@@ -10,6 +10,7 @@ from jaxtyping import Float, Inexact
 
 from litepde.data.channels import to_outer
 from litepde.data.schema import Schema
+from litepde.display import notebook
 from litepde.errors import DataError
 
 CHUNK_VALUES = 2**22
@@ -109,6 +110,11 @@ class Dataset:
         from litepde.data.describing import describe
 
         return describe(self)
+
+    def _repr_html_(self) -> str:
+        from litepde.data.describing import facts
+
+        return notebook(*facts(self))
 
     def holding(self, trajectories: Iterable[Trajectory]) -> "Dataset":
         """Return a dataset of the same kind with other trajectories."""

@@ -10,35 +10,52 @@ from litepde.data.channels import outer
 from litepde.data.dataset import Dataset
 from litepde.data.grids import extent
 from litepde.data.sampling import sample
-from litepde.data.schema import Axis, Clock, Variable
+from litepde.data.schema import Axis, Clock, Schema, Variable
 from litepde.display import table
 
 
 def describe(dataset: Dataset) -> str:
     """Return what `inspect` and `fit` print. No values are read."""
+    heading, rows = facts(dataset)
+    return f"{heading}\n{table([('', *row) for row in rows])}".rstrip()
+
+
+def facts(dataset: Dataset) -> tuple[str, list[tuple[str, str]]]:
+    """Return the heading and the rows of `describe`."""
     schema = dataset.schema
     if not len(dataset):
-        return "No trajectories."
+        return "No trajectories.", []
     if schema.clock is None:
         title, rows = f"{len(dataset)} steady sample{'s' * (len(dataset) != 1)}", []
-        roles = {"targets": schema.fields, "inputs": schema.static, "parameters": schema.parameters}
     else:
         low, high = min(dataset.lengths), max(dataset.lengths)
         frames = f"{low if low == high else f'{low} to {high}'} frame{'s' * (high != 1)}"
         title = f"{len(dataset)} trajector{'y' if len(dataset) == 1 else 'ies'} of {frames}"
         rows = [("time", _time(dataset, schema.clock))]
+    rows += _contents(schema)
+    if parts := _parts(dataset):
+        rows.append(("own split", ", ".join(f"{count} {part}" for part, count in parts.items())))
+    rows += [("note", note) for note in dataset.notes]
+    return f"{dataset.name}: {title} on {' × '.join(map(str, schema.grid))} points", rows
+
+
+def schema_facts(schema: Schema) -> list[tuple[str, str]]:
+    """Return those rows of `describe` that a saved model knows without its data."""
+    return [*([("time", f"step {describe_step(schema.clock)}")] if schema.clock else []), *_contents(schema)]
+
+
+def _contents(schema: Schema) -> list[tuple[str, str]]:
+    if schema.steady:
+        roles = {"targets": schema.fields, "inputs": schema.static, "parameters": schema.parameters}
+    else:
         roles = {role: getattr(schema, role) for role in ("fields", "static", "parameters", "forcing")}
-    rows += [(f"axis {axis.name}", _axis(axis)) for axis in schema.axes]
+    rows = [(f"axis {axis.name}", _axis(axis)) for axis in schema.axes]
     rows += [(role, ", ".join(map(_variable, outer(variables)))) for role, variables in roles.items() if variables]
     if schema.constants:
         rows.append(("constants", ", ".join(f"{name} = {value:.6g}" for name, value in schema.constants.items())))
     if schema.mask:
         rows.append(("mask", f"cells where {schema.mask} is not zero are left out"))
-    if parts := _parts(dataset):
-        rows.append(("own split", ", ".join(f"{count} {part}" for part, count in parts.items())))
-    rows += [("note", note) for note in dataset.notes]
-    heading = f"{dataset.name}: {title} on {' × '.join(map(str, schema.grid))} points"
-    return f"{heading}\n{table([('', *row) for row in rows])}"
+    return rows
 
 
 def _parts(dataset: Dataset) -> dict[str, int]:

@@ -22,7 +22,7 @@ from litepde.evaluation.protocols import (
     from_many_frames,
     protocol_named,
 )
-from litepde.evaluation.scores import Scores
+from litepde.evaluation.scores import Scores, leading
 from litepde.stepping.rollout import Chunk, Start, Steps, stream
 from litepde.stepping.team import ALONE, Team
 
@@ -87,6 +87,16 @@ def errors_of(
     return _collect(stepper, schema, starts, scales, protocol, team, measure)[protocol.metric]
 
 
+def starts_of(
+    data: Dataset, history: int, *, protocol: str = "standard", horizon: int | None = None, given: int | None = None
+) -> list[Start]:
+    """Return the rollouts that `score` makes for a model that reads `history` frames, in the order of its errors."""
+    rules = protocol_named(protocol)
+    if horizon and protocol == "standard" and not data.schema.steady:
+        return from_many_frames(data, horizon, given=given or rules.given, history=history)
+    return from_first_frame(data, given=given or rules.given, steps=horizon or rules.steps)
+
+
 def score(
     stepper: Steps,
     data: Dataset,
@@ -96,25 +106,29 @@ def score(
     horizon: int | None = None,
     given: int | None = None,
     rivals: Mapping[str, Steps] | None = None,
+    covered: Callable[[Truth, Tensor, Chunk], Errors] | None = None,
     team: Team = ALONE,
 ) -> Scores:
-    """Score rollouts over the data by every metric of the protocol, beside the baselines and any `rivals`."""
+    """Score rollouts over the data by every metric of the protocol, beside the baselines and any `rivals`.
+
+    `covered` gives the share of cells inside the error bands, and NaN for steps that have none.
+    """
     check_counts(horizon=horizon, given=given)
     rules, schema, scales = protocol_named(protocol), data.schema, reference.statistics.scales
     given = 0 if schema.steady else given or rules.given
-    if horizon and protocol == "standard" and given:
-        starts = from_many_frames(data, horizon, given=given, history=stepper.reads)
-    else:
-        starts = from_first_frame(data, given=given, steps=horizon or rules.steps)
+    starts = starts_of(data, stepper.reads, protocol=protocol, horizon=horizon, given=given)
     baselines = Baselines(reference, schema)
 
     def measure(truth: Truth, frames: Tensor, chunk: Chunk) -> dict[str, Errors]:
         forecasts = {f"/{name}": rules.headline(truth, values) for name, values in baselines(chunk).items()}
-        return rules.metrics(truth, frames) | forecasts | {"floored": truth.variance < truth.floor}
+        inside = {"covered": covered(truth, frames, chunk)} if covered else {}
+        return rules.metrics(truth, frames) | forecasts | inside | {"floored": truth.variance < truth.floor}
 
     results = _collect(stepper, schema, starts, scales, rules, team, measure)
     results |= {f"/{name}": errors_of(r, schema, starts, scales, rules) for name, r in (rivals or {}).items()}
     floored, errors = results.pop("floored"), results[rules.metric]
+    inside = results.pop("covered", errors[:, :0])
+    banded = leading(~np.isnan(inside).all(0).any(1))
     windows = {}
     if rules.one_step and given:
         every = from_many_frames(data, 1, given=given, most=None)
@@ -134,4 +148,5 @@ def score(
         windows=windows,
         given=given,
         floored_frames=int(np.nansum(floored)) if protocol == "standard" else 0,
+        coverage=np.nanmean(inside[:, :banded], 0) if banded else None,
     )

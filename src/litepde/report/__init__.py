@@ -1,1 +1,1 @@
-"""Pictures made from scores and arrays."""
+"""The report page, animations and pictures, made from scores and arrays."""

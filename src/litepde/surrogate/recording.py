@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from litepde.surrogate.folder import BOARD, Contents, Member, write_folder, write_log, write_scores
+from litepde.surrogate.reporting import examine_held_out, write_page
 from litepde.training.board import Board
 from litepde.training.state import CHECKPOINT, Run, save_checkpoint
 from litepde.training.validation import Task
@@ -48,7 +49,10 @@ class Recorder:
             self.board.writer.close()
         return contents
 
-    def finish(self, contents: Contents) -> None:
+    def finish(self, contents: Contents, tasks: Sequence[Task]) -> None:
+        """Examine the scored model, and save its scores and its report."""
+        examine_held_out(contents.members, [task.split.test for task in tasks])
         if self.folder:
             write_scores(self.folder, contents.members)
+            write_page(self.folder, contents)
             (self.folder / CHECKPOINT).unlink(missing_ok=True)
