@@ -12,24 +12,32 @@ if TYPE_CHECKING:
     from litepde.data.opening import open_dataset as open_dataset
     from litepde.data.windows import Windows as Windows
     from litepde.errors import LitePDEError as LitePDEError
+    from litepde.errors import RangeWarning as RangeWarning
+    from litepde.evaluation.bands import Bands as Bands
+    from litepde.evaluation.comparison import Comparison as Comparison
     from litepde.evaluation.functions import evaluate as evaluate
     from litepde.evaluation.scores import Scores as Scores
     from litepde.fitting import fit as fit
     from litepde.fitting import pretrain as pretrain
     from litepde.plan import Plan as Plan
     from litepde.problems.simulation import simulate as simulate
+    from litepde.surrogate.comparing import compare as compare
     from litepde.surrogate.surrogate import Surrogate as Surrogate
     from litepde.surrogate.surrogate import load as load
 
 __version__ = "0.1.0"
 
 _HOMES = {
+    "Bands": "evaluation.bands",
+    "Comparison": "evaluation.comparison",
     "Dataset": "data.dataset",
     "LitePDEError": "errors",
     "Plan": "plan",
+    "RangeWarning": "errors",
     "Scores": "evaluation.scores",
     "Surrogate": "surrogate.surrogate",
     "Windows": "data.windows",
+    "compare": "surrogate.comparing",
     "evaluate": "evaluation.functions",
     "fit": "fitting",
     "load": "surrogate.surrogate",

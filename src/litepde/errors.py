@@ -25,6 +25,10 @@ class OutputError(LitePDEError):
     """An output that exists already or cannot be written."""
 
 
+class RangeWarning(UserWarning):
+    """A start, a parameter or a prediction lies outside the values that the model was trained on."""
+
+
 def choices(given: str, known: Iterable[str]) -> str:
     """Return the sentence that follows an unknown name: the nearest known one, then all of them."""
     known = list(known)

@@ -10,12 +10,13 @@ from litepde import display
 from litepde.errors import OptionError
 from litepde.plan import Plan
 from litepde.planning.planner import describe_plan
-from litepde.planning.preparing import Origin, named_origins, prepare
+from litepde.planning.preparing import Origin, for_model, named_origins, prepare
 from litepde.planning.request import Request
 from litepde.planning.starting import begin, earlier_run, place, same_data
 from litepde.stepping.building import Factory
 from litepde.stepping.team import join, watching
-from litepde.surrogate.folder import Contents
+from litepde.surrogate.calibrating import calibrate_on_test
+from litepde.surrogate.folder import PAGE, Contents
 from litepde.surrogate.recording import Recorder
 from litepde.surrogate.surrogate import Location, Surrogate, score_member
 from litepde.training.clock import running_clock
@@ -134,6 +135,7 @@ def _train(origins: Sequence[Origin], request: Request) -> Surrogate:
             display.say(f"The run in {request.folder} is finished already.", quiet=request.quiet)
             return earlier
         run = earlier or begin(request, tasks, team)
+        tasks = [for_model(task, run.plan.model) for task in tasks]
         place(run, tasks, request, team)
         display.say(describe_plan(run), quiet=request.quiet)
 
@@ -145,7 +147,8 @@ def _train(origins: Sequence[Origin], request: Request) -> Surrogate:
             if not stopped_by:
                 for member, task in zip(contents.members, tasks, strict=True):
                     member.scores = score_member(member, task.split.test, horizon=member.horizon, team=team)
-                recorder.finish(contents)
+                    calibrate_on_test(member, task.split.test, team)
+                recorder.finish(contents, tasks)
         except KeyboardInterrupt:
             if team.size > 1:
                 raise
@@ -167,5 +170,8 @@ def _summarise(contents: Contents, run: Run, stopped_by: int, request: Request) 
         if member.scores:
             title = f" of {member.name}" if len(contents.members) > 1 else ""
             display.show(f"\nHeld-out scores{title}. {member.scores}")
+        if member.bands and member.bands.reach():
+            display.show(member.bands.describe())
     if request.folder:
-        display.say(f"Saved the model in {request.folder}.{' --resume carries on.' if stopped_by else ''}")
+        sequel = "--resume carries on." if stopped_by else f"Its report: {request.folder / PAGE}"
+        display.say(f"Saved the model in {request.folder}. {sequel}")

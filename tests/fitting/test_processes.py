@@ -17,6 +17,7 @@ from toys import learned_alike, quick_fit, same_weights, small_plan, waves
 
 import litepde
 from litepde import LitePDEError
+from litepde.surrogate.folder import FILES
 from litepde.training import loop
 
 # 189 windows: with a batch of 47, the last one of an epoch leaves a process with nothing.
@@ -83,7 +84,7 @@ def test_torchrun_pretrains_under_a_budget_and_writes_one_model(folder):
     arguments = ["--local-addr", "127.0.0.1", "-m", "litepde", "pretrain", "u.npy", "v.npy", "--out", "model"]
     subprocess.run([*torchrun, *arguments, "--budget", "8s"], check=True, timeout=240)
     assert [member.name for member in litepde.load("model").members] == ["u.npy", "v.npy"]
-    assert len(list(Path("model").iterdir())) == 6
+    assert len(list(Path("model").iterdir())) == len(FILES)
 
 
 @pytest.mark.slow

@@ -16,6 +16,7 @@ from toys import labelled, quick_fit, same_weights, waves
 import litepde
 from litepde import LitePDEError
 from litepde.stepping import rollout
+from litepde.surrogate.folder import FILES
 
 U = 280 + 15 * waves(grid=(12, 10), fields=2)
 DATA = labelled(U, ["heat", "salt"], step=0.5)
@@ -110,9 +111,11 @@ def test_a_folder_holds_only_tensors_and_plain_text(model, tmp_path):
         ".safetensors": load_file,
         ".json": lambda file: json.loads(file.read_text()),
         ".jsonl": lambda file: [json.loads(line) for line in file.read_text().splitlines()],
+        ".html": Path.read_text,
         ".toml": lambda file: tomllib.loads(file.read_text()),
     }
-    assert [bool(readers[file.suffix](file)) for file in tmp_path.iterdir()] == [True] * 6
+    contents = {file.name: readers[file.suffix](file) for file in tmp_path.iterdir()}
+    assert contents.keys() == set(FILES) and all(contents.values())
     assert litepde.load(tmp_path).scores.to_dict() == model.scores.to_dict()
 
 
@@ -151,7 +154,7 @@ def test_saving_replaces_nothing_unasked_and_a_full_disk_loses_nothing(model, tm
     with pytest.raises(LitePDEError, match="No space"):
         other.save(tmp_path / "model", overwrite=True)
     assert same_weights(litepde.load(tmp_path / "model"), model)
-    assert len(list((tmp_path / "model").iterdir())) == 6
+    assert len(list((tmp_path / "model").iterdir())) == len(FILES)
 
 
 def test_a_folder_of_format_1_still_predicts_the_same():

@@ -2,14 +2,17 @@
 
 import os
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
 
 import litepde
 from litepde import display
-from litepde.cli import commands, simulating
-from litepde.errors import LitePDEError
+from litepde.cli import commands, exporting, reporting, simulating
+from litepde.errors import LitePDEError, RangeWarning
 
 app = App(
     name="litepde",
@@ -25,6 +28,9 @@ for order, command in enumerate(
         commands.fit,
         commands.evaluate,
         commands.predict,
+        reporting.report,
+        commands.calibrate,
+        exporting.export,
         simulating.simulate,
         commands.pretrain,
     )
@@ -32,10 +38,27 @@ for order, command in enumerate(
     app.command(command, sort_key=order)
 
 
+@contextmanager
+def _plain_warnings() -> Generator[None]:
+    """Show litepde's own warnings as a sentence, without a line of source."""
+    with warnings.catch_warnings():
+        usual = warnings.showwarning
+
+        def show(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+            if issubclass(category, RangeWarning):
+                display.say(f"litepde: warning: {message}")
+            else:
+                usual(message, category, *place, **more)
+
+        warnings.showwarning = show
+        yield
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. A mistake of the user's ends with a message and status 2."""
     try:
-        app(arguments, exit_on_error=False, print_error=False)
+        with _plain_warnings():
+            app(arguments, exit_on_error=False, print_error=False)
     except CycloptsError as error:
         display.say(f"litepde: {error} See `litepde COMMAND --help`.")
         sys.exit(2)

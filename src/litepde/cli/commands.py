@@ -1,6 +1,8 @@
 """The commands, each a thin wrapper over a Python call."""
 
 import sys
+from functools import partial
+from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
@@ -8,6 +10,7 @@ from cyclopts import Parameter
 import litepde
 from litepde import display
 from litepde.cli.options import Loading, Reading, Training, assignments, keywords
+from litepde.errors import OptionError
 from litepde.files import to_json
 
 Paths = Annotated[list[str], Parameter(name="DATA", required=True)]
@@ -83,11 +86,13 @@ def evaluate(
     /,
     *,
     json: bool = False,
+    compare: list[str] | None = None,
     protocol: str = "standard",
     horizon: int | None = None,
     given: int | None = None,
     time_factor: int = 1,
     rename: str | None = None,
+    date: str | None = None,
     quiet: bool = False,
     loading: Loading | None = None,
     reading: Reading | None = None,
@@ -98,20 +103,27 @@ def evaluate(
         folder: The model's folder.
         data: One or more files, which form one dataset.
         json: Print JSON, with the error of every rollout, step and field.
+        compare: Another model's folder, to score in the same table. May be repeated.
         protocol: standard, or a benchmark's own rules: well or spus.
         horizon: Score this many steps from each of many starts.
         given: True frames at the start of each rollout.
         time_factor: The frames are this many times closer than the model's (space-time networks only).
         rename: NAME_IN_FILE=NAME, for variables that the model knows by another name.
+        date: That of the first frame, for undated data and a model that is told the time of year or of day.
         quiet: Print no notes.
     """
-    scores = litepde.load(folder, **keywords(loading)).evaluate(
+    if compare:
+        score = partial(litepde.compare, [folder, *compare], **keywords(loading))
+    else:
+        score = litepde.load(folder, **keywords(loading)).evaluate
+    scores = score(
         _one_or_several(data),
         protocol=protocol,
         horizon=horizon,
         given=given,
         time_factor=time_factor,
         rename=rename,
+        date=date,
         quiet=quiet,
         **keywords(reading),
     )
@@ -127,8 +139,10 @@ def predict(
     steps: int | None = None,
     start: int | None = None,
     set: list[str] | None = None,
+    coverage: float | None = None,
     time_factor: int = 1,
     rename: str | None = None,
+    date: str | None = None,
     overwrite: bool = False,
     quiet: bool = False,
     loading: Loading | None = None,
@@ -139,14 +153,16 @@ def predict(
     Args:
         folder: The model's folder.
         data: The starting frames, or a steady problem's inputs.
-        out: The file to write: .nc, .h5, .npy, .npz, .mat or .pt.
+        out: The file to write: .nc, .h5, .npy, .npz, .mat or .pt, or .gif for an animation.
         steps: How many frames to predict. Default: 1.
         start: The frame to start from, counted from 0. Default: the last.
         set: NAME=VALUE: a parameter's value, in place of the data's. May be repeated.
+        coverage: Also write NAME_lower and NAME_upper: error bands that hold this share of cells, such as 0.9.
         time_factor: Take and write frames this many times closer in time (space-time networks only).
         rename: NAME_IN_FILE=NAME, for variables that the model knows by another name.
+        date: That of the first frame, for undated data and a model that is told the time of year or of day.
         overwrite: Replace --out if it exists.
-        quiet: Print nothing but errors.
+        quiet: Print nothing but errors and warnings.
     """
     litepde.load(folder, **keywords(loading)).predict(
         _one_or_several(data),
@@ -155,9 +171,51 @@ def predict(
         out=out,
         overwrite=overwrite,
         set=assignments(set),
+        coverage=coverage,
         time_factor=time_factor,
         quiet=quiet,
         rename=rename,
+        date=date,
         **keywords(reading),
     )
     display.say(f"Wrote {out}.", quiet=quiet)
+
+
+def calibrate(
+    folder: Annotated[str, Parameter(name="MODEL")],
+    data: Paths,
+    /,
+    *,
+    out: str,
+    horizon: int | None = None,
+    rename: str | None = None,
+    date: str | None = None,
+    overwrite: bool = False,
+    quiet: bool = False,
+    loading: Loading | None = None,
+    reading: Reading | None = None,
+) -> None:
+    """Measure a model's error bands anew, on data that it has not seen.
+
+    Args:
+        folder: The model's folder.
+        data: One or more files, which form one dataset.
+        out: The folder to save the calibrated model in. With --overwrite it may be MODEL itself.
+        horizon: Cut the trajectories into separate stretches of this many steps.
+        rename: NAME_IN_FILE=NAME, for variables that the model knows by another name.
+        date: That of the first frame, for undated data and a model that is told the time of year or of day.
+        overwrite: Replace the model in --out.
+        quiet: Print nothing but errors.
+    """
+    from litepde.surrogate.folder import check_folder
+
+    target = check_folder(out, replace=overwrite)
+    if loading and loading.dataset and target.resolve() == Path(folder).expanduser().resolve():
+        raise OptionError("With --dataset only that part of the model is saved. Give another folder in --out.")
+    model = litepde.load(folder, **keywords(loading))
+    options = {"horizon": horizon, "rename": rename, "date": date, "quiet": quiet}
+    bands = model.calibrate(_one_or_several(data), **options, **keywords(reading))
+    model.save(target, overwrite=overwrite)
+    if not quiet:
+        display.show(bands)
+    display.say(f"Saved the model in {out}.", quiet=quiet)

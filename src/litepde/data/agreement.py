@@ -8,7 +8,7 @@ from litepde.data.grids import axis_at, extent, repeats_end, same_domain
 from litepde.data.naming import same_units
 from litepde.data.options import find
 from litepde.data.schema import Axis, Clock, Schema, labels
-from litepde.data.times import JITTER, elapsed
+from litepde.data.times import JITTER, elapsed, faster
 from litepde.errors import DataError
 
 
@@ -56,8 +56,8 @@ def matched_clock(model: Schema, dataset: Dataset, time_factor: int) -> Clock | 
         return None
     if ours.step is None:
         return theirs
-    months = ours.months // time_factor if ours.months and ours.months % time_factor == 0 else None
-    needed = ours.model_copy(update={"step": ours.step / time_factor, "months": months})
+    needed = faster(ours, time_factor)
+    months = needed.months
     if not same_units(ours.units, theirs.units):
         raise DataError(
             f"Time in {dataset.name} is in {theirs.units}, but the model's is in {ours.units}. Convert the times."

@@ -10,6 +10,11 @@ _CUSTOMARY = (999, 999.9, 999.99, 9999, 9999.9, 99999, 999999, 32767, 32768, 655
 _ENORMOUS = 1e19
 
 
+def is_customary(value: float) -> bool:
+    """Say whether this is one of the numbers that people write in place of a missing value."""
+    return abs(value) >= _ENORMOUS or bool(np.isclose(abs(value), _CUSTOMARY, rtol=1e-7).any())
+
+
 def refuse_fill_values(dataset: Dataset) -> None:
     """Refuse a field whose first frame repeats a customary fill value, far from all its other values."""
     trajectory = dataset.trajectories[0]
@@ -17,7 +22,7 @@ def refuse_fill_values(dataset: Dataset) -> None:
     for variable, field in zip(dataset.schema.fields, trajectory.frames(0, 1)[0], strict=True):
         values = field[np.isfinite(field) if inside is None else np.isfinite(field) & ~inside].astype(float)
         fill = values[np.abs(values).argmax()] if values.size else 0
-        if abs(fill) < _ENORMOUS and not np.isclose(abs(fill), _CUSTOMARY, rtol=1e-7).any():
+        if not is_customary(fill):
             continue
         others = values[values != fill]
         # A start of two levels, such as a hot patch in a cold plate, is no fill value however large.

@@ -10,6 +10,7 @@ import numpy as np
 from litepde.data import reducing
 from litepde.data.agreement import check_constants, matched_axes, matched_clock
 from litepde.data.assembling import assemble, join, join_files
+from litepde.data.calendars import with_calendar, without_calendar
 from litepde.data.channels import outer
 from litepde.data.checking import checked
 from litepde.data.dataset import Dataset
@@ -37,6 +38,7 @@ def open_like(
     starts_only: bool = False,
     time_factor: int = 1,
     rename: Names | Mapping[str, str] | None = None,
+    date: Any = None,
     axes: Names | None = None,
     fields: Names | None = None,
     static: Given | None = None,
@@ -64,7 +66,10 @@ def open_like(
         starts_only: The data is only to predict from: one frame is enough, and targets are not needed.
         time_factor: The data's frames are this many times closer in time than the model's.
         rename: "NAME_IN_FILE=NAME", or such a mapping, for variables that the model knows by another name.
+        date: That of the first frame used, or one for each trajectory, if the model is told the time of year or
+            of day and the data has no dates.
     """
+    whole, schema = schema, without_calendar(schema)
     choice = parse_choice(
         fields=fields,
         static=static,
@@ -101,7 +106,7 @@ def open_like(
         refuse_fill_values(dataset)
     if not isinstance(data, Dataset) or choice.supplied or data.schema.mask != schema.mask:
         dataset = checked(dataset)
-    return dataset if coarsen is None else reducing.coarsen(dataset, coarsen)
+    return with_calendar(dataset if coarsen is None else reducing.coarsen(dataset, coarsen), whole, date)
 
 
 def _names(variables: Sequence[Variable]) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from litepde.data.blocks import SAMPLE_CHECKED, digest, frame_values, spread_over
-from litepde.data.dataset import Dataset
+from litepde.data.dataset import Dataset, Trajectory
 from litepde.errors import DataError
 
 ENOUGH_TRAJECTORIES = 5
@@ -15,6 +15,8 @@ HELD_OUT_TRAJECTORIES = 0.1
 HELD_OUT_FRAMES = 0.15
 LONG_SERIES = 50
 """Frames beyond which a few trajectories count as long series. Also the longest horizon."""
+VALID_MARKS = "valid_marks"
+"""The key under which a split's record holds the `marks` of the validation data."""
 
 
 @dataclass(frozen=True)
@@ -63,10 +65,15 @@ def is_long_series(data: Dataset) -> bool:
     return len(data) < ENOUGH_TRAJECTORIES and min(data.lengths) > LONG_SERIES
 
 
+def mark(trajectory: Trajectory) -> str:
+    """Return a short hash of how a trajectory begins, to recognise it later."""
+    return digest(trajectory.frames(0, 2))
+
+
 def marks(data: Dataset) -> list[str]:
-    """Return a short hash of how each trajectory begins, to recognise it later. Large data is sampled."""
+    """Return the mark of each trajectory. Large data is sampled."""
     most = min(4096, max(16, SAMPLE_CHECKED // frame_values(data.schema)))
-    return [digest(trajectory.frames(0, 2)) for trajectory in data[spread_over(len(data), most)]]
+    return [mark(trajectory) for trajectory in data[spread_over(len(data), most)]]
 
 
 def split(data: Dataset, *, valid: Dataset | None = None, test: Dataset | None = None) -> Split:

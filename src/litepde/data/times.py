@@ -62,6 +62,21 @@ def _month_parts(times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return ((times - starts) / day).astype(float), ((ends - starts) / day).astype(float)
 
 
+def share_of_year(times: np.ndarray) -> Float[np.ndarray, " time"]:
+    """Return how much of its year has passed at each date, in the dates' own calendar."""
+    times = _in_days_or_finer(times) if times.dtype.kind == "M" else times
+    januaries = _month_counts(times) // 12 * 12
+    starts, ends = _month_starts(januaries, times), _month_starts(januaries + 12, times)
+    return ((times - starts) / (ends - starts)).astype(float)
+
+
+def share_of_day(times: np.ndarray) -> Float[np.ndarray, " time"]:
+    """Return how much of its day has passed at each date."""
+    if times.dtype.kind == "M":
+        return (times - times.astype("datetime64[D]")) / np.timedelta64(1, "D")
+    return np.array([(time.hour * 60 + time.minute) * 60 + time.second for time in times]) / 86400
+
+
 def _whole_months(times: np.ndarray) -> int | None:
     steps = np.diff(_month_counts(times))
     if steps[0] < 1 or (steps != steps[0]).any():
@@ -120,6 +135,12 @@ def measure_clock(clock: Clock, trajectories: Iterable[Trajectory]) -> Clock:
         )
     step = np.average(steps, weights=[len(owner) - 1 for owner in owners])
     return clock.model_copy(update={"step": float(f"{step:.12g}"), "months": in_months})
+
+
+def faster(clock: Clock, factor: int) -> Clock:
+    """Return the clock of frames that are this many times closer."""
+    months = clock.months // factor if clock.months and clock.months % factor == 0 else None
+    return clock.model_copy(update={"step": clock.step and clock.step / factor, "months": months})
 
 
 def continue_times(times: np.ndarray, clock: Clock, steps: int) -> np.ndarray | None:

@@ -1,6 +1,7 @@
 """Writing predictions to files that `open_dataset` and xarray read back."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -28,10 +29,21 @@ def to_xarray(data: Dataset, values: np.ndarray, *, last_given: Sequence[int], l
     return labelling.to_xarray(data, values, last_given=last_given, like=like)
 
 
-def check_format(path: Path) -> None:
-    """Refuse a path whose suffix is no format that predictions are written in."""
-    if (suffix := Path(path).suffix.lower()) not in _WRITERS:
-        raise OutputError(f"The name {path} does not say a format to write. {choices(suffix, _WRITERS)}")
+def check_format(path: Path, *others: str) -> None:
+    """Refuse a path whose suffix is no format that predictions are written in, nor one of `others`."""
+    if (suffix := Path(path).suffix.lower()) not in (known := (*_WRITERS, *others)):
+        raise OutputError(f"The name {path} does not say a format to write. {choices(suffix, known)}")
+
+
+def with_bounds(data: Dataset, coverage: float) -> Dataset:
+    """Describe a prediction whose fields are followed by all their lower bounds, and then by the upper ones."""
+    schema = data.schema
+    bounds = [v.model_copy(update={"name": f"{v.name}_{side}"}) for side in ("lower", "upper") for v in schema.fields]
+    own = {identifier(variable.name) for variable in (*schema.fields, *schema.static, *schema.parameters)}
+    if taken := [bound.name for bound in bounds if identifier(bound.name) in own]:
+        raise OutputError(f"The data has a variable {taken[0]}, the name that a band would take. Call rollout_bands.")
+    constants = schema.constants | {"band_coverage": float(coverage)}
+    return replace(data, schema=schema.model_copy(update={"fields": (*schema.fields, *bounds), "constants": constants}))
 
 
 def write_prediction(

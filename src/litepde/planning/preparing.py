@@ -6,17 +6,18 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from litepde import display
+from litepde.data import calendars
 from litepde.data.blocks import fingerprint, hold, size_in_bytes
 from litepde.data.dataset import Dataset
 from litepde.data.describing import describe
 from litepde.data.formats import is_place, locate
 from litepde.data.matching import open_like
 from litepde.data.opening import open_dataset
-from litepde.data.splits import Split, marks, split
+from litepde.data.splits import VALID_MARKS, Split, marks, split
 from litepde.data.statistics import common_mask, measure
 from litepde.errors import DataError
 from litepde.evaluation.scoring import scored_fields
-from litepde.plan import Plan, Reduction
+from litepde.plan import Model, Plan, Reduction
 from litepde.planning.reduction import reduced
 from litepde.planning.request import Request
 from litepde.training.validation import Task
@@ -80,7 +81,7 @@ def _task(origin: Origin, request: Request, saved: Plan | None, room: int) -> Ta
     coarser = f"; trained on {'×'.join(map(str, grid))} cells" if grid != data.schema.grid else ""
     display.say(f"Split: {parts}{coarser}.", quiet=request.quiet)
 
-    record, parts = parts.record(), _in_memory(parts, room)
+    record, parts = parts.record() | {VALID_MARKS: marks(whole.valid)}, _in_memory(parts, room)
     prints = "".join(fingerprint(part) for part in (parts.train, parts.valid, parts.test))
     statistics = replace(measure(parts.train), holes=holes)
     scored_fields(data.schema, statistics.scales)
@@ -98,3 +99,24 @@ def prepare(origins: Sequence[Origin], request: Request, saved: Plan | None) -> 
         found = ", ".join(f"{name} is {count}D" for name, count in dimensions.items())
         raise DataError(f"One network cannot serve grids of different dimensions: {found}. Fit them separately.")
     return tasks
+
+
+def for_model(task: Task, model: Model) -> Task:
+    """Return the task with the time of year and of day as forcing, if the model is to be told them."""
+    parts = task.split
+    if not (model.calendar and model.conditioning) or calendars.cycles_given(parts.train.schema):
+        return task
+    channels = calendars.channels_of(calendars.cycles_seen(parts.train))
+    if not channels:
+        return task
+    schema, dated = parts.train.schema.model_copy(update={"forcing": channels}), {}
+    for name in ("train", "valid", "test"):
+        part = getattr(parts, name)
+        if not all(calendars.own_dates(trajectory) is not None for trajectory in part):
+            raise DataError(
+                f"--{name}: {part.name} has no dates, and the model is to be told the time of year or of day. Give "
+                "data with dates, or a plan with calendar = false."
+            )
+        dated[name] = calendars.with_calendar(part, schema)
+    scales = task.statistics.scales | {channel.label: calendars.SCALE for channel in channels}
+    return replace(task, split=replace(parts, **dated), statistics=replace(task.statistics, scales=scales))

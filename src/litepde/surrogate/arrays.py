@@ -7,13 +7,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from litepde.data import calendars
 from litepde.data.agreement import check_unswapped
 from litepde.data.channels import outer, to_inner
-from litepde.data.schema import Schema, Variable
+from litepde.data.fills import is_customary
+from litepde.data.schema import Clock, Schema, Variable
+from litepde.data.statistics import Scale, scales_of
+from litepde.data.times import faster
 from litepde.data.windows import Conditions
 from litepde.errors import DataError, choices
+from litepde.evaluation.ranges import limits
 
 Named = Mapping[str, Any] | None
+
+FILL_DISTANCE = 1.0
+"""A customary fill value is taken for one if it lies beyond the trained range by this many times its width."""
 
 
 def is_bare(data: object) -> bool:
@@ -102,3 +110,44 @@ def conditions(schema: Schema, frames: Tensor, static: Named, parameters: Named,
         joined(_role("parameters", schema.parameters, parameters, batch, grid), 1, (batch, 0)),
         joined(drives, 2, (batch, 0, 0, *cells)),
     )
+
+
+def _without_fills(values: Tensor, scales: Sequence[Scale], axis: int) -> Tensor:
+    for channel, scale in enumerate(scales):
+        if not (scale.masked and values.numel()):
+            continue
+        own, (low, high) = values.detach().select(axis, channel), limits(scale, FILL_DISTANCE)
+        finite = own.nan_to_num(scale.low, scale.low, scale.low)
+        for fill in (float(finite.min()), float(finite.max())):
+            if not low <= fill <= high and is_customary(fill):
+                filled = torch.zeros_like(values, dtype=torch.bool)
+                filled.select(axis, channel).copy_(own == fill)
+                values = values.masked_fill(filled, torch.nan)
+    return values
+
+
+def without_fills(
+    frames: Tensor, given: Conditions, schema: Schema, scales: dict[str, Scale]
+) -> tuple[Tensor, Conditions]:
+    """Turn a fill value such as -9999 into NaN, in the channels that had missing cells in training."""
+    return _without_fills(frames, scales_of(scales, schema.fields), 2), given._replace(
+        static=_without_fills(given.static, scales_of(scales, schema.static), 1),
+        forcing=_without_fills(given.forcing, scales_of(scales, schema.forcing), 2),
+    )
+
+
+def with_calendar(given: Conditions, schema: Schema, date: Any, count: int, time_factor: int) -> Conditions:
+    """Add the time of year and of day for `count` frames from `date` on, if the model is told them."""
+    cycles, own = calendars.cycles_given(schema), given.forcing
+    if not cycles and date is None:
+        return given
+    firsts = calendars.first_dates(date, schema, len(own), "a bare array")
+    clock = faster(schema.clock or Clock(), time_factor)
+    count = min(count, own.shape[1]) if own.shape[2] else count
+    series = {
+        first: calendars.phases(calendars.extended(np.array([first]), clock, count), clock, cycles)
+        for first in set(firsts)
+    }
+    added = torch.from_numpy(np.stack([series[first] for first in firsts])).to(own)
+    added = added[(..., *[None] * len(schema.axes))].expand(-1, -1, -1, *own.shape[3:])
+    return given._replace(forcing=torch.cat([own[:, :count], added], 2) if own.shape[2] else added)

@@ -81,7 +81,7 @@ def open_for(
         opened = open_like(schema, data, time_factor=time_factor, starts_only=starts_only, **options)
         ours, theirs = schema.clock, opened.schema.clock
         spaced = max(opened.lengths) > 1 and not (starts_only and member.stepper.reads == 1)
-        undated = opened.trajectories[0].times() is None and "frames" not in options
+        undated = ("date" in options or opened.trajectories[0].times() is None) and "frames" not in options
         if ours and theirs and spaced and undated and ours.stride > theirs.stride * time_factor:
             raise DataError(
                 f"The model was fitted to one frame in {ours.stride}, and {opened.name} has no times to compare. Pass "

@@ -9,13 +9,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from pydantic import Field
+from safetensors import SafetensorError
 from safetensors.torch import load, save
 
-from litepde.data.schema import Record
+from litepde.data.schema import Record, labels
 from litepde.data.statistics import Scale, Statistics
 from litepde.errors import LitePDEError, ModelError, OutputError
+from litepde.evaluation.bands import KINDS, LEVELS, Bands
 from litepde.evaluation.scores import Scores
 from litepde.files import atomic, to_json
 from litepde.plan import Count, Plan
@@ -26,13 +29,16 @@ from litepde.training.state import CHECKPOINT, group, grouped
 
 FORMAT = 1
 BOARD = "tensorboard"
-METADATA, WEIGHTS, PLAN, SPLIT, LOG, SCORES = FILES = (
+METADATA, WEIGHTS, PLAN, SPLIT, LOG, SCORES, BANDS, FINDINGS, PAGE = FILES = (
     "model.json",
     "weights.safetensors",
     "plan.toml",
     "split.json",
     "log.jsonl",
     "scores.json",
+    "bands.safetensors",
+    "report.json",
+    "report.html",
 )
 
 
@@ -49,6 +55,9 @@ class Member:
     """Hashes by which the training trajectories are recognised."""
     split: dict[str, Any] = field(default_factory=dict)
     scores: Scores | None = None
+    bands: Bands | None = None
+    findings: dict[str, Any] | None = None
+    """What the report shows of the test data, as plain JSON."""
 
 
 @dataclass
@@ -106,8 +115,37 @@ def _per_member(values: Sequence[Any]) -> bytes:
     return to_json(values[0] if len(values) == 1 else values).encode()
 
 
-def _scores(members: Sequence[Member]) -> bytes:
-    return _per_member([member.scores and member.scores.to_dict() for member in members])
+def _bands(members: Sequence[Member]) -> bytes:
+    tensors = {}
+    for number, bands in enumerate(member.bands for member in members):
+        if bands is not None:
+            values = {name: getattr(bands, name) for name in ("grid", "counts", "table", "held_out")}
+            values |= {"kind": KINDS.index(bands.kind), "levels": LEVELS}
+            tensors |= {f"{number}.{name}": torch.tensor(value) for name, value in values.items()}
+    return save(tensors)
+
+
+def _read_bands(tensors: dict[str, torch.Tensor], number: int, fields: list[str]) -> Bands | None:
+    saved = {key.partition(".")[2]: value.numpy() for key, value in tensors.items() if key.startswith(f"{number}.")}
+    if not saved:
+        return None
+    shape = (len(LEVELS), len(saved["counts"]), len(fields))
+    if not np.array_equal(saved["levels"], LEVELS) or (saved["table"].shape, saved["held_out"].shape) != (
+        shape,
+        shape[1:],
+    ):
+        raise ValueError(f"{BANDS} does not belong with {METADATA}")
+    kind, grid = KINDS[int(saved["kind"])], tuple(saved["grid"].tolist())
+    return Bands(tuple(fields), grid, kind, saved["counts"], saved["table"], saved["held_out"])
+
+
+def _measurements(members: Sequence[Member]) -> dict[str, bytes]:
+    """Return the files that hold what was found on the test data."""
+    return {
+        SCORES: _per_member([member.scores and member.scores.to_dict() for member in members]),
+        BANDS: _bands(members),
+        FINDINGS: _per_member([member.findings for member in members]),
+    }
 
 
 def write_log(folder: Path, log: Sequence[dict[str, Any]]) -> None:
@@ -115,7 +153,8 @@ def write_log(folder: Path, log: Sequence[dict[str, Any]]) -> None:
 
 
 def write_scores(folder: Path, members: Sequence[Member]) -> None:
-    _write(folder, {SCORES: _scores(members)})
+    """Write the scores, the bands and the report's findings."""
+    _write(folder, _measurements(members))
 
 
 def write_folder(folder: Path, contents: Contents) -> None:
@@ -150,9 +189,10 @@ def write_folder(folder: Path, contents: Contents) -> None:
             PLAN: contents.plan.to_toml().encode(),
             SPLIT: _per_member([member.split for member in members]),
             LOG: _log(contents.log),
-            SCORES: _scores(members),
+            **_measurements(members),
         },
     )
+    (folder / PAGE).unlink(missing_ok=True)  # An older model's page must not outlive it.
 
 
 def _read_metadata(folder: Path) -> _Metadata:
@@ -185,13 +225,16 @@ def _read(folder: Path, factory: Factory | None) -> Contents:
         steppers = build([saved.blueprint for saved in metadata.members], factory)
     restore(steppers, group(tensors, "weights"))
     maps = {name: values.numpy() for name, values in group(tensors, "maps").items()}
-    splits, scores = _records(folder / SPLIT, count), _records(folder / SCORES, count)
+    splits, scores, findings = (_records(folder / name, count) for name in (SPLIT, SCORES, FINDINGS))
+    widths = load((folder / BANDS).read_bytes()) if (folder / BANDS).is_file() else {}
     members = []
     for i, saved in enumerate(metadata.members):
         statistics = Statistics(saved.statistics, maps[f"{i}.mean"], maps.get(f"{i}.seasons"), maps.get(f"{i}.holes"))
         facts = (saved.horizon, saved.fingerprint, saved.marks, splits[i] or {})
         steppers[i].fix_mask(statistics.holes)
-        members.append(Member(saved.name, steppers[i], statistics, *facts, scores[i] and Scores.from_dict(scores[i])))
+        bands = _read_bands(widths, i, labels(saved.blueprint.data.fields))
+        measured = (scores[i] and Scores.from_dict(scores[i]), bands, findings[i])
+        members.append(Member(saved.name, steppers[i], statistics, *facts, *measured))
     log = (folder / LOG).read_bytes().splitlines() if (folder / LOG).is_file() else []
     return Contents(members, metadata.plan, [json.loads(line) for line in log], metadata.options)
 
@@ -202,6 +245,6 @@ def read_folder(path: str | os.PathLike[str], factory: Factory | None) -> Conten
         return _read(folder, factory)
     except LitePDEError:
         raise
-    except (OSError, ValueError, LookupError, TypeError) as error:
+    except (OSError, ValueError, LookupError, TypeError, SafetensorError) as error:
         cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
         raise ModelError(f"The model in {folder} is damaged ({cause}). Copy it again, or fit anew.") from error
