@@ -11,8 +11,10 @@ from toys import labelled, quick_fit, waves
 
 import litepde
 from litepde.cli import main
+from litepde.data.matching import open_like
 from litepde.errors import DataError, ModelError, OptionError, OutputError
-from litepde.evaluation.bands import Ranking
+from litepde.evaluation.bands import Ranking, calibrate
+from litepde.stepping.team import Team
 
 
 def held(truth, lower, upper):
@@ -191,3 +193,18 @@ def test_data_that_trained_the_model_or_chose_its_checkpoint_never_calibrates(tm
     np.save("new.npy", u[40:])
     main(["evaluate", "model", "new.npy", "--json"])
     assert len(json.loads(capsys.readouterr().out)["coverage"]["by_step"][model.bands.fields[0]]) == 7
+
+
+def test_several_processes_calibrate_as_one_does(model, new, monkeypatch):
+    monkeypatch.setattr("litepde.evaluation.bands.MOST_CELLS", 5)
+    data, shares = open_like(model.schema, new[:25]), []
+
+    class InTurn(Team):
+        """The last to take its turn has every share. The others get a stand-in of the right size."""
+
+        def gather(self, value):
+            shares.append(value)
+            return shares if self.rank == self.size - 1 else [np.zeros((25, *value.shape[1:]))]
+
+    *_, together = (calibrate(model.stepper, data, team=InTurn(rank, 3)) for rank in range(3))
+    assert together.widths() == pytest.approx(calibrate(model.stepper, data).widths(), rel=1e-3)

@@ -67,13 +67,22 @@ def test_values_that_the_rollout_never_reads_are_not_judged(model, kind):
 
 def test_a_growing_rollout_is_flagged_at_the_step_where_it_leaves(kind, monkeypatch):
     monkeypatch.setattr("litepde.stepping.rollout.STREAMED_VALUES", 64)
-    u = waves(12).clip(-1, 1)
+    u = waves(30).clip(-1, 1)
     model = quick_fit(u, 1)
     model.stepper.register_forward_hook(lambda module, given, new: 1.5 * given[0])
     start = u[:2, :1] * np.float32([0.1, 0.25]).reshape(2, 1, 1, 1)
     model.rollout(kind(start), 4)  # 0.25 × 1.5⁴ is 1.27, within a quarter of the range beyond its end.
     with pytest.warns(RangeWarning, match=r"At step 5 of the rollout, .* reaches -?1.898\d* in trajectory 1"):
         model.rollout(kind(start), 9)
+
+
+@pytest.mark.parametrize(("trajectories", "allowed"), [(8, 2.0), (30, 1.5)])
+def test_few_trajectories_mark_the_range_less_surely(trajectories, allowed):
+    u = waves(trajectories).clip(-1, 1)
+    model = quick_fit(u, 1)
+    model.rollout(0.95 * allowed * u[:, :1], 1)
+    with pytest.warns(RangeWarning, match="starting state"):
+        model.rollout(1.05 * allowed * u[:, :1], 1)
 
 
 def test_a_rollout_that_turns_to_nan_is_flagged():

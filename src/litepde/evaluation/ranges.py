@@ -13,13 +13,16 @@ from litepde.data.statistics import Scale, scales_of
 from litepde.data.windows import Conditions
 from litepde.stepping.stepper import Stepper
 
-MARGIN = 0.25
-"""The share of the trained range by which a field may pass either end, since new data always does by a little."""
-LEAST_MARGIN = 0.1
-"""That of a parameter, once there are enough trajectories for their extremes to mark the ends of its range."""
+MARGINS, PARAMETER_MARGINS = (0.25, 0.5), (0.1, 0.25)
+"""The least and the most by which a value may pass either end of the trained range, as shares of that range."""
 
 
-def limits(scale: Scale, margin: float = MARGIN) -> tuple[float, float]:
+def margin_for(trajectories: int, between: tuple[float, float] = MARGINS) -> float:
+    """Ordinary new data passes the extremes of the old, and by more if those come from few trajectories."""
+    return min(max(5 / max(1, trajectories), between[0]), between[1])
+
+
+def limits(scale: Scale, margin: float = MARGINS[0]) -> tuple[float, float]:
     """Return the trained range of a channel, widened by a share of itself."""
     if scale.logarithmic:
         factor = (scale.high / scale.low) ** margin
@@ -29,8 +32,8 @@ def limits(scale: Scale, margin: float = MARGIN) -> tuple[float, float]:
 
 
 def parameter_limits(scale: Scale, trajectories: int) -> tuple[float, float]:
-    """A new draw falls beyond n earlier ones by about 1 / n of their range. A positive parameter stays so."""
-    low, high = limits(scale, min(MARGIN, max(LEAST_MARGIN, 4 / max(1, trajectories))))
+    """Return a parameter's limits. One that was always positive must stay so."""
+    low, high = limits(scale, margin_for(trajectories, PARAMETER_MARGINS))
     return max(low, 0 if scale.low > 0 else -inf), high
 
 
@@ -85,7 +88,8 @@ class Watch:
             return
         scales, values = scales_of(self.scales, variables), values.detach()
         parameters = variables is self.schema.parameters
-        bounds = [parameter_limits(scale, self.trajectories) if parameters else limits(scale) for scale in scales]
+        count = self.trajectories
+        bounds = [parameter_limits(s, count) if parameters else limits(s, margin_for(count)) for s in scales]
         low, high = values.new_tensor(bounds).T
         if holes is not None or any(scale.masked for scale in scales):
             middle = ((low + high) / 2).reshape(-1, *[1] * (values.ndim - 3))
