@@ -128,7 +128,7 @@ def score(
     results |= {f"/{name}": errors_of(r, schema, starts, scales, rules) for name, r in (rivals or {}).items()}
     floored, errors = results.pop("floored"), results[rules.metric]
     inside = results.pop("covered", errors[:, :0])
-    banded = leading(~np.isnan(inside).all(0).any(1))
+    banded = leading((~np.isnan(inside[..., 0])).sum(0) > 0)
     windows = {}
     if rules.one_step and given:
         every = from_many_frames(data, 1, given=given, most=None)

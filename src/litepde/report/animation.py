@@ -56,7 +56,7 @@ def write_animation(path: Path, data: Dataset, chunks: Iterable[Chunk], *, steps
             draw = view.profiles if len(view.axes) == 1 else view.picture
             panels.append(draw(", ".join(filter(None, (quantity.name, view.name))), part, scale))
     captions = [f"sample {n}" for n in numbers] if schema.steady else step_names([n + 1 for n in numbers], schema)
-    literal = {"text.parse_math": False, "text.usetex": False, "axes.formatter.use_mathtext": False}
+    literal: Any = {"text.parse_math": False, "text.usetex": False, "axes.formatter.use_mathtext": False}
     with rc_context(literal), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         first, *others = _draw(panels, captions)
@@ -74,7 +74,11 @@ def _set_up(axes: Axes, panel: Panel) -> Any:
         artist = axes.imshow([[0]], extent=(*across, *up), aspect="auto", interpolation="nearest", animated=True)
         colours = ListedColormap(palette(panel.colours.signed)[:SHADES] / 255)
         scale = ScalarMappable(Normalize(panel.colours.low, panel.colours.high), colours)
-        axes.figure.colorbar(scale, cax=axes.inset_axes((1.04, 0, 0.05, 1)), label=display.plain(panel.colours.label))
+        axes.figure.colorbar(
+            scale,
+            cax=axes.inset_axes((1.03, 0, 0.04 * min(1, 2 * panel.aspect), 1)),
+            label=display.plain(panel.colours.label),
+        )
         axes.set_box_aspect(panel.aspect)
     texts = {"title": panel.title, "xlabel": panel.across.label, "ylabel": panel.up.label}
     axes.set(xlim=across, ylim=up, **{key: display.plain(text) for key, text in texts.items()})
@@ -83,9 +87,10 @@ def _set_up(axes: Axes, panel: Panel) -> Any:
 
 def _draw(panels: Sequence[Panel], captions: Sequence[str]) -> list[Image.Image]:
     """Draw the axes once, and for each frame only what moves."""
-    columns = 2 if len(panels) == 4 else min(3, len(panels))
-    rows, height = ceil(len(panels) / columns), min(4.6, 1.1 + 3.2 * max(panel.aspect for panel in panels))
-    figure = Figure(figsize=(5 * columns, rows * height + 0.4), dpi=90, layout="constrained")
+    aspect = max(panel.aspect for panel in panels)
+    width, columns = (9, 1 + (len(panels) > 3)) if aspect < 0.5 else (5, 2 if len(panels) == 4 else min(3, len(panels)))
+    rows, height = ceil(len(panels) / columns), min(4.6, 1.1 + (width - 1.8) * aspect)
+    figure = Figure(figsize=(width * columns, rows * height + 0.4), dpi=90, layout="constrained")
     canvas = FigureCanvasAgg(figure)
     artists = [_set_up(figure.add_subplot(rows, columns, i), panel) for i, panel in enumerate(panels, 1)]
     caption = figure.suptitle(display.plain(captions[-1]), animated=True)
@@ -99,7 +104,7 @@ def _draw(panels: Sequence[Panel], captions: Sequence[str]) -> list[Image.Image]
                 artist.set_data(palette(panel.colours.signed)[panel.shades[frame]])
             else:
                 artist.set_data(panel.curves[0].x, panel.curves[0].y[frame])
-        for artist in (*artists, caption):
+        for artist in (*artists, *(spine for axes in figure.axes for spine in axes.spines.values()), caption):
             figure.draw_artist(artist)
         picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
         images.append(picture.quantize(method=Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE))

@@ -105,7 +105,7 @@ def _speed(stepper: Steps, data: Dataset, start: Start) -> Speed:
     steps = min(start.steps, 4)
     (held,) = hold(data.holding([start.trajectory.cut(slice(start.given + steps))]))
     times: list[float] = []
-    while len(times) < 2 or (len(times) < 5 and sum(times) < 0.2):
+    while len(times) < 5 and sum(times) < 0.2:
         began = perf_counter()
         for chunk in stream(stepper, data.schema, [Start(held, start.given, steps)]):
             chunk.frames.cpu()
@@ -181,7 +181,7 @@ def examine(
         ranks = sorted({*spread_over(count, most - 1), typical, worst})
     rollouts = [
         _Rollout(starts[i], names[i], scores.errors[i], rank, Film(views), Film(views))
-        for rank, i in zip(ranks, order[ranks], strict=True)
+        for rank, i in zip(ranks, map(int, order[ranks]), strict=True)
     ]
     last = max(rollout.start.steps for rollout in rollouts)
     spectra, integrals, ranges = (

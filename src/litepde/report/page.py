@@ -46,7 +46,7 @@ class Chapter:
 
 
 def _asset(name: str) -> str:
-    return (files(__package__) / name).read_text(encoding="utf-8")
+    return (files("litepde.report") / name).read_text(encoding="utf-8")
 
 
 @cache

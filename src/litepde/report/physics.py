@@ -89,6 +89,7 @@ class Spectra:
                 line("error", x, error, RED, dashed=True),
             )
             title = variable.label + (f", after {lead_time(step, clock)}" if clock else "")
+            title += "" if np.isfinite(predicted).all() else ": the prediction is not finite"
             panels.append(Panel(title=title, across=across, up=up, curves=curves))
         return panels
 

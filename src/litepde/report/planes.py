@@ -13,9 +13,10 @@ from litepde.data.schema import Axis, Clock, Variable
 from litepde.display import counted
 from litepde.report.sheets import BLACK, Curve, Panel, Span
 
-_UPWARDNESS = dict.fromkeys(("y", "lat", "rlat", "northing", "row"), 1) | dict.fromkeys(
-    ("z", "height", "altitude", "depth", "lev", "level", "plev"), 2
-)
+_UPWARDNESS: dict[str, int] = {
+    **dict.fromkeys(("y", "lat", "rlat", "northing", "row"), 1),
+    **dict.fromkeys(("z", "height", "altitude", "depth", "lev", "level", "plev"), 2),
+}
 
 
 def with_units(name: str, units: str | None) -> str:

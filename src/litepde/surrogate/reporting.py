@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import isfinite
@@ -43,15 +44,15 @@ def _without_folders(text: str, data: Dataset) -> str:
 
 def _names(data: Dataset, starts: Sequence[Start], places: Sequence[Mapping[str, Any]] | None) -> list[str]:
     """Say where each rollout begins in the user's files. `places` is the split's record, if the data was copied."""
-    numbers = {(id(trajectory.source), trajectory.index): number for number, trajectory in enumerate(data)}
+    records = defaultdict(list)
+    for whole, place in zip(data, places or (), strict=False):
+        records[id(whole.source), whole.index].append((whole.span, place))
     names = []
     for trajectory, given, _ in starts:
         file, index, frame = PurePath(trajectory.source.name).name, trajectory.index, trajectory.span[given - 1]
         if places:
-            number = numbers[id(trajectory.source), trajectory.index]
-            place, (first, _, step) = places[number], places[number]["frames"]
-            file, index = place["file"], place["trajectory"]
-            frame = first + step * data.trajectories[number].span.index(frame)
+            span, place = next(pair for pair in records[id(trajectory.source), index] if frame in pair[0])
+            file, index, frame = place["file"], place["trajectory"], range(*place["frames"])[span.index(frame)]
         names.append(f"Trajectory {index} of {file}, from frame {frame}" if given else f"Sample {index} of {file}")
     return names
 
@@ -163,7 +164,10 @@ def _chapter_on(
     scores = score_member(member, opened, horizon=horizon, given=given)
     findings = _examine(member, opened, scores, horizon)
     heading = _without_folders(facts(opened)[0], opened)
-    flattered = f"The model was trained on at least {trained} of these {len(opened)}, so the figures flatter it."
+    kind = "trajectories" if scores.given else "samples"
+    flattered = (
+        f"The model was trained on part of this data ({trained} or more of {len(opened)} {kind}), which flatters it."
+    )
     own = _chapter(member)
     elsewhere = member.bands and member.bands.reach() and member.bands.grid != opened.schema.grid
     return replace(
