@@ -19,7 +19,8 @@ OPSET = 20
 
 ADVICE = (
     "A network of your own must be one that torch.onnx can export: it may not branch on the values of a tensor or "
-    "draw random numbers, and must take the batch size from x.shape[0], not len(x)."
+    "draw random numbers, must write complex products with real tensors, and must take the batch size from "
+    "x.shape[0], not len(x)."
 )
 
 
