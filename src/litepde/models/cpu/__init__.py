@@ -1,8 +1,8 @@
 """Float32 loops for x86 CPUs under Linux, which compute the same as the networks' plain torch definitions.
 
-`fourier` and `convolution` hold each network's loops. They share a vector type (`lanes`), the core of a matrix
-product (`block`), `gelu`, `compiling` and `threads`. This module says when the loops apply, without importing Numba.
-Numba compiles them on first use and keeps the result on disk. Setting NUMBA_DISABLE_JIT=1 turns them off.
+`fourier`, `convolution` and `hybrid` hold each network's loops. They share a vector type (`lanes`), the core of a
+matrix product (`block`), `gelu`, `compiling` and `threads`. This module says when the loops apply, without importing
+Numba. It compiles them on first use and keeps the result on disk. Setting NUMBA_DISABLE_JIT=1 turns them off.
 """
 
 import ctypes
@@ -45,7 +45,11 @@ def suits(values: Tensor, *others: Tensor | None) -> bool:
 
 
 @cache
-def loops(kind: Literal["fourier.pointwise", "fourier.spectral", "convolution.operation"]) -> Any:
+def loops(
+    kind: Literal[
+        "fourier.pointwise", "fourier.spectral", "convolution.operation", "hybrid.operation", "hybrid.stacks"
+    ],
+) -> Any:
     """Return a module of loops, which is not imported sooner because Numba is slow to load."""
     return import_module(f"litepde.models.cpu.{kind}")
 

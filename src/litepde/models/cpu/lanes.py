@@ -103,6 +103,22 @@ def emit_store(builder: Any, address: Any, values: Any) -> None:
 
 load = instruction(_lanes, ADDRESS)(emit_load)
 store = instruction(types.void, ADDRESS, _lanes)(emit_store)
+load_one = instruction(types.float32, ADDRESS)(lambda builder, address: builder.load(address))
+store_one = instruction(types.void, ADDRESS, types.float32)(lambda builder, to, number: builder.store(number, to))
+
+
+@instruction(types.int64, types.intp, types.intp)
+def entry(builder: Any, table: Any, index: Any) -> Any:
+    """Read a tensor of 64-bit integers, given its `data_ptr`."""
+    return builder.load(builder.gep(builder.inttoptr(table, ir.IntType(64).as_pointer()), [index]))
+
+
+@instruction(types.float32, _lanes)
+def total(builder: Any, values: Any) -> Any:
+    """Add up the lanes."""
+    for distance in (8, 4, 2, 1):
+        values = builder.fadd(values, _shuffle(builder, values, values, [i ^ distance for i in range(LANES)]))
+    return builder.extract_element(values, _INDEX(0))
 
 
 @instruction(types.UniTuple(_lanes, 4), ADDRESS, types.intp)
