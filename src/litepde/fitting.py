@@ -57,8 +57,8 @@ def fit(
     Args:
         data: Anything that `open_dataset` reads. Several paths form one dataset.
         out: The folder for the model, and for checkpoints on the way.
-        model: `auto`, `fno-s`, `litefno`, `fno-st`, `fno-st-full`, `spus-9m`, `spus-36m`, `spus-76m`, or a
-            factory of your own network, called with the numbers of input and output channels.
+        model: `auto`, `hybrid`, `fno-s`, `litefno`, `fno-st`, `fno-st-full`, `spus-9m`, `spus-36m`, `spus-76m`,
+            or a factory of your own network, called with the numbers of input and output channels.
         budget: How long the call may take, in seconds or as in "10min".
         steps: Or a number of optimiser steps. Such a run repeats exactly.
         epochs: Or a number of passes over the data. With no length, one is chosen from the data.
@@ -134,7 +134,7 @@ def _train(origins: Sequence[Origin], request: Request) -> Surrogate:
         if isinstance(earlier, Surrogate):
             display.say(f"The run in {request.folder} is finished already.", quiet=request.quiet)
             return earlier
-        run = earlier or begin(request, tasks, team)
+        run = earlier or begin(request, tasks, team, clock)
         tasks = [for_model(task, run.plan.model) for task in tasks]
         place(run, tasks, request, team)
         display.say(describe_plan(run), quiet=request.quiet)

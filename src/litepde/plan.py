@@ -14,8 +14,26 @@ Size = Annotated[int, Field(gt=0, le=2**16, strict=True)]
 Depth = Annotated[int, Field(gt=0, le=256, strict=True)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False, strict=True)]
+Lanes = Annotated[int, Field(ge=0, le=4096, multiple_of=16, strict=True)]
+AxisNumber = Annotated[int, Field(ge=0, le=2, strict=True)]
 Layout = Literal["exact", "published"]
 T = TypeVar("T", bound=Record)
+
+
+class Hybrid(Record):
+    """Local blocks on patches, joined by low-rank spectral mixing."""
+
+    family: Literal["hybrid"] = "hybrid"
+    patch: tuple[Annotated[Size, Field(le=64)], ...] = Field(default=(4, 4), min_length=1, max_length=3)
+    """Cells along each side of a patch."""
+    width: Annotated[Lanes, Field(gt=0)] = 64
+    hidden: Annotated[Lanes, Field(gt=0)] = 32
+    depth: Depth = 6
+    rank: Lanes = 16
+    """Spectral channels. With none, the network is local."""
+    modes: Depth = 9
+    harmonics: tuple[Annotated[int, Field(ge=0, le=256, strict=True)], ...] = Field(default=(), max_length=3)
+    """For each axis, how many waves tell a patch where it is."""
 
 
 class Fourier(Record):
@@ -52,7 +70,29 @@ class Custom(Record):
     name: str = ""
 
 
-Network = Annotated[Fourier | UNet | Custom, Field(discriminator="family")]
+Network = Annotated[Hybrid | Fourier | UNet | Custom, Field(discriminator="family")]
+
+
+class Edge(Record):
+    """The cells of one field at one end of an axis."""
+
+    field: str
+    axis: AxisNumber
+    side: Literal["first", "last"]
+
+
+class Constraints(Record):
+    """What every step keeps by construction. Each takes its value from the given state."""
+
+    conserved: tuple[str, ...] = ()
+    """Fields whose mean does not change."""
+    positive: tuple[str, ...] = ()
+    """Fields that do not cross zero from above."""
+    fixed: tuple[Edge, ...] = ()
+    """Edges whose values do not change."""
+
+    def __bool__(self) -> bool:
+        return bool(self.conserved or self.positive or self.fixed)
 
 
 class Model(Record):
@@ -68,6 +108,7 @@ class Model(Record):
     """Tell it where each cell is, also along periodic axes."""
     calendar: bool = False
     """Tell it the time of year and of day, where dated data resolves them."""
+    constraints: Constraints = Constraints()
 
 
 class Transduction(Record):
@@ -75,6 +116,15 @@ class Transduction(Record):
 
     window: Annotated[Depth, Field(ge=2)] = 3
     method: Layout = "exact"
+
+
+class Symmetry(Record):
+    """A reflection that the physics obeys. Components of vectors turn with it."""
+
+    axes: tuple[AxisNumber, ...] = Field(min_length=1, max_length=2)
+    """One axis to reverse, or two to exchange. Together, those make rotations."""
+    negate: tuple[str, ...] = ()
+    """Other variables that change sign, such as a vorticity."""
 
 
 class Stage(Record):
@@ -89,8 +139,11 @@ class Stage(Record):
     loss: Literal["vrmse", "mse", "relative_l2"] = "vrmse"
     whole_window: bool = False
     """Train a space-time network on every frame of its output, not only on the new one."""
+    optimiser: Literal["adamw", "soap"] = "adamw"
     learning_rate: Positive = 1e-3
     schedule: Literal["cosine", "linear", "halving", "constant"] = "cosine"
+    final_rate: Annotated[Amount, Field(le=1)] = 0.0
+    """The share of the learning rate at which the cosine and linear schedules end."""
     halvings: Depth = 4
     """For the halving schedule: how often the rate is halved, at even intervals."""
     warmup: Annotated[Amount, Field(lt=1)] = 0.0
@@ -100,6 +153,14 @@ class Stage(Record):
     """The largest norm of a gradient."""
     noise: Amount = 0.0
     """Noise on the given frames, relative to each field's change per step."""
+    error_noise: Amount = 0.0
+    """More such noise, relative to the model's own recent error in one step."""
+    favour_start: bool = False
+    """Draw early windows more often, since their errors last through a whole rollout."""
+    shifts: tuple[AxisNumber, ...] = ()
+    """Periodic axes along which each batch is moved at random."""
+    symmetries: tuple[Symmetry, ...] = ()
+    """Each is applied to half of the batches."""
     cold_starts: Literal["none", "first", "anywhere"] = "none"
     """Where a model with history also learns to start from one frame."""
 
@@ -192,11 +253,11 @@ def validated(kind: type[T], values: dict[str, Any], where: str) -> T:
 
 
 def _explain(fault: Any) -> str:
-    key = ".".join(str(part) for part in fault["loc"] if part not in ("fourier", "spus", "custom"))
+    key = ".".join(str(part) for part in fault["loc"] if part not in ("hybrid", "fourier", "spus", "custom"))
     if fault["type"] == "extra_forbidden":
         return f"unknown key {key}: remove it, or check its spelling against the plan.toml of a fitted model"
     if fault["type"] == "union_tag_not_found":
-        return f'{key} needs family = "fourier", "spus" or "custom"'
+        return f'{key} needs family = "hybrid", "fourier", "spus" or "custom"'
     message = fault["msg"].removeprefix("Value error, ")
     found = "" if isinstance(fault["input"], dict) else f", not {fault['input']!r}"
     return f"{key}: {message}{found}" if key else message

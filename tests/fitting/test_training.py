@@ -14,7 +14,7 @@ from litepde.data.windows import Windows
 from litepde.plan import Stage
 from litepde.training import clock, memory
 from litepde.training.objective import Objective
-from litepde.training.optimiser import Optimiser
+from litepde.training.optimiser import AdamW
 
 STAGES = [
     {"batch": 16, "learning_rate": 0.01, "noise": 0.05, "clip": 1.0, "cold_starts": "anywhere"},
@@ -28,7 +28,7 @@ def ctrl_c(monkeypatch):
     """Makes the process get SIGINT during the optimiser steps with the given numbers. Returns the rates."""
 
     def arrange(*numbers):
-        real, rates = Optimiser.step, []
+        real, rates = AdamW.step, []
 
         def step(self, done):
             real(self, done)
@@ -36,7 +36,7 @@ def ctrl_c(monkeypatch):
             if len(rates) in numbers:
                 signal.raise_signal(signal.SIGINT)
 
-        monkeypatch.setattr(Optimiser, "step", step)
+        monkeypatch.setattr(AdamW, "step", step)
         return rates
 
     return arrange
@@ -145,7 +145,7 @@ def test_the_weights_with_the_best_validation_rollout_are_kept():
 
 def test_a_gradient_that_is_not_finite_changes_no_weight():
     weight = torch.nn.Parameter(torch.ones(3))
-    optimiser = Optimiser([weight], Stage(clip=1.0, weight_decay=0.1), {})
+    optimiser = AdamW([weight], Stage(clip=1.0, weight_decay=0.1))
     weight.grad = torch.tensor([1, torch.nan, 1])
     optimiser.step(0)
     assert weight.tolist() == [1, 1, 1]
@@ -154,7 +154,7 @@ def test_a_gradient_that_is_not_finite_changes_no_weight():
 @pytest.mark.parametrize("kind", [torch.float32, torch.complex64])
 def test_the_optimiser_is_adamw_with_clipping(kind):
     ours, plain = (torch.nn.Parameter(torch.ones(3, dtype=kind)) for _ in range(2))
-    optimiser = Optimiser([ours], Stage(clip=1.0, weight_decay=0.1, schedule="constant", learning_rate=0.1), {})
+    optimiser = AdamW([ours], Stage(clip=1.0, weight_decay=0.1, schedule="constant", learning_rate=0.1))
     reference = torch.optim.AdamW([plain], 0.1, weight_decay=0.1)
     for size in (30, 0.1, -4):
         ours.grad, plain.grad = (size * torch.tensor([1, 2, -1], dtype=kind) for _ in range(2))

@@ -70,7 +70,7 @@ class Reading:
 @dataclass
 class Training:
     model: str | None = None
-    """auto (the default), fno-s, litefno, fno-st, fno-st-full, spus-9m, spus-36m, spus-76m, or your own
+    """auto (the default), hybrid, fno-s, litefno, fno-st, fno-st-full, spus-9m, spus-36m, spus-76m, or your own
     package.module:factory."""
     budget: str | None = None
     """How long to take, such as 90s or 10min."""

@@ -65,7 +65,7 @@ class Windows(torch.utils.data.Dataset[dict[str, Tensor]]):
                 f"A training window takes {given + self.steps} frames, but the longest training trajectory of "
                 f"{data.name} has {max(data.lengths)}. Give longer ones, or lower the history or unrolling."
             )
-        self._ends = counts.cumsum()
+        self.counts, self._ends = counts, counts.cumsum()
         self._shifts = counts - self._ends + given - self.history
         source = data.trajectories[0].source
         whole = isinstance(source, Held) and all(t.source is source and t.span.step == 1 for t in data)

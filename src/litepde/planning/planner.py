@@ -1,18 +1,23 @@
 """Choosing a `Plan`: from the data alone, or by fitting a written one to the request."""
 
 from collections.abc import Sequence
+from itertools import compress
 from math import prod
 from typing import Any, TypeVar, cast
 
 import torch
 
+from litepde.data.calendars import cycles_seen
 from litepde.data.schema import Record
 from litepde.errors import OptionError
 from litepde.models.precision import has_fast_bf16
-from litepde.plan import Custom, Fourier, Length, Model, Network, Plan, Stage, Transduction, UNet, validated
-from litepde.planning import sizing
-from litepde.planning.evidence import position_matters
+from litepde.plan import Custom, Fourier, Hybrid, Length, Model, Network, Plan, Stage, Transduction, UNet, validated
+from litepde.planning import designing, sizing
+from litepde.planning.automatic import Automatic
+from litepde.planning.evidence import Evidence
 from litepde.planning.request import Request, given
+from litepde.stepping.team import Team
+from litepde.training.clock import Clock
 from litepde.training.state import Run
 from litepde.training.validation import Task
 
@@ -42,13 +47,15 @@ def _named_network(request: Request, fourier: Fourier) -> Network:
     return _with(fourier, space_time=space_time, dense=name == "fno-st-full")
 
 
-def _model(request: Request, base: Model | None, work: sizing.Workload, length: Length) -> Model:
+def _model(request: Request, base: Model | None, tasks: Sequence[Task], work: sizing.Workload, length: Length) -> Model:
     written = request.written and request.written.model
     model = written or Model(network=sizing.choose_fourier(work, length))
     network = model.network
     if base:
         alike = network = base.network
-        if request.name != "auto" and not (request.name == "litefno" and isinstance(network, Fourier)):
+        if request.name == "hybrid":
+            alike = network if isinstance(network, Hybrid) else Hybrid()
+        elif request.name != "auto" and not (request.name == "litefno" and isinstance(network, Fourier)):
             alike = _named_network(request, network if isinstance(network, Fourier) else Fourier())
         spared = {"name", "follow_boundaries", "batch_norm"}
         if alike.model_dump(exclude=spared) != network.model_dump(exclude=spared):
@@ -57,7 +64,10 @@ def _model(request: Request, base: Model | None, work: sizing.Workload, length: 
             raise OptionError(f"The base model transforms over {base.history} frames. Leave --history out.")
         history = base.history if request.name == "litefno" else request.history or base.history
         return _with(model, network=network, history=history, predict=base.predict, position=base.position)
-    if request.name != "auto":
+    if request.name == "hybrid" and not isinstance(network, Hybrid):
+        automatic = Automatic(request, tasks, work, length)
+        network = designing.choose_size(automatic.network, work, automatic.seconds)
+    elif request.name not in ("auto", "hybrid"):
         fourier = network
         if not isinstance(fourier, Fourier):
             follows = not isinstance(network, UNet) or network.follow_boundaries
@@ -115,6 +125,9 @@ def _transducing(request: Request, model: Model, stages: list[Stage]) -> tuple[M
 def _gains_from_bf16(model: Model, work: sizing.Workload, batch: int) -> bool:
     """On a CPU, bf16 gives up the fused float32 loops, which serve narrow Fourier layers and 2D convolutions."""
     match model.network:
+        case Hybrid(width=width) as network:
+            # Its errors soon fall to the rounding of bf16, so only a wide one, on a hard problem, gains.
+            return work.device != "cpu" and width >= 128 and width * work.patches(network) * batch >= BF16_ACTIVATIONS
         case Fourier(width=width):
             fused = width < 128
         case UNet():
@@ -124,8 +137,14 @@ def _gains_from_bf16(model: Model, work: sizing.Workload, batch: int) -> bool:
     return width * work.cells * batch >= BF16_ACTIVATIONS and not (fused and work.device == "cpu")
 
 
+def _position_matters(task: Task) -> bool:
+    train = task.split.train
+    periodic = [axis.periodic for axis in train.schema.axes]
+    return any(periodic) and any(compress(Evidence(train, task.statistics).harmonics(), periodic))
+
+
 def choose_plan(
-    request: Request, tasks: Sequence[Task], base: Model | None, device: torch.device, processes: int
+    request: Request, tasks: Sequence[Task], base: Model | None, device: torch.device, team: Team, clock: Clock
 ) -> Plan:
     """Return the whole plan. What the options say overrides a recipe or plan file; the rest is chosen here."""
     trains = [task.split.train for task in tasks]
@@ -134,16 +153,23 @@ def choose_plan(
         grid=max((tuple(a.size - a.repeats_end for a in train.schema.axes) for train in trains), key=prod),
         windows=sum(max(1, length - 1) for train in trains for length in train.lengths),
         device=device.type if device.type in sizing.OPERATIONS_PER_SECOND else "cuda",
-        processes=processes,
+        processes=team.size,
+        inputs=max(len(train.schema.fields) * (not steady) + len(train.schema.static) for train in trains) or 1,
+        outputs=max(len(train.schema.fields) for train in trains),
     )
     written = request.written
     length = request.length or (written.length if written else Length())
-    model = _model(request, base, work, length)
+    values = dict(written) if written else {}
     if written:
-        stages = list(written.stages)
+        model, stages = _model(request, base, tasks, work, length), list(written.stages)
+    elif request.name in ("auto", "hybrid") and (base is None or isinstance(base.network, Hybrid)):
+        automatic = Automatic(request, tasks, work, length)
+        model, stages = automatic.plan(base, device, clock)
+        work, length, values["reasons"] = automatic.work, automatic.length, automatic.reasons
     else:
-        position = any(position_matters(task.split.train, task.statistics) for task in tasks)
-        model = _with(model, position=position or model.position)
+        model = _model(request, base, tasks, work, length)
+        position = model.position or any(map(_position_matters, tasks))
+        model = _with(model, position=position, calendar=any(map(cycles_seen, trains)))
         stages = _default_stages(model, tasks, sizing.choose_batch(work), fine_tuning=base is not None)
     model, transducing = _transducing(request, model, stages)
     if steady:
@@ -156,7 +182,6 @@ def choose_plan(
 
     batch = stages[0].batch
     length = length or sizing.choose_length(work, model, batch)
-    values = dict(written) if written else {}
     if not written or "validation" not in written.model_fields_set:
         lengths = [n for task in tasks for n in task.split.valid.lengths]
         values["validation"] = sizing.choose_validation(work.steps(length, model, batch), stages[0], lengths)
@@ -170,6 +195,9 @@ def describe_plan(run: Run) -> str:
     plan, model = run.plan, run.plan.model
     weights = sum(parameter.numel() for parameter in run.steppers[0].parameters())
     match network := model.network:
+        case Hybrid():
+            spectral = f"rank {network.rank}" if network.rank else "local"
+            name = f"hybrid, patches of {'×'.join(map(str, network.patch))}, width {network.width}, {network.depth} blocks, {spectral}"
         case Fourier():
             rank = "dense" if network.dense else f"rank {network.rank}"
             kind = "FNO-ST" if network.space_time else "FNO-S"
@@ -187,6 +215,7 @@ def describe_plan(run: Run) -> str:
     course = "" if run.steppers[0].blueprint.data.steady else f": {', then '.join(stages)}"
     resumed = f" Resuming from step {run.progress.steps}." if run.progress.steps else ""
     return (
-        f"Model: {name}; {weights:,} weights; predicts the {model.predict}{history}.\n"
+        "".join(f"- {reason}\n" for reason in plan.reasons)
+        + f"Model: {name}; {weights:,} weights; predicts the {model.predict}{history}.\n"
         f"Training for {plan.length} in {plan.precision}, batch {plan.stages[0].batch}{course}.{resumed}"
     )

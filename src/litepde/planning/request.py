@@ -23,7 +23,7 @@ from litepde.surrogate.surrogate import Location, Surrogate, load
 from litepde.training.board import check_installed
 from litepde.training.state import CHECKPOINT
 
-MODELS = ("auto", "fno-s", "litefno", "fno-st", "fno-st-full", "spus-9m", "spus-36m", "spus-76m")
+MODELS = ("auto", "hybrid", "fno-s", "litefno", "fno-st", "fno-st-full", "spus-9m", "spus-36m", "spus-76m")
 
 
 def given(**values: Any) -> dict[str, Any]:

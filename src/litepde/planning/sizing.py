@@ -1,19 +1,23 @@
 """Sizing a network, a batch and a run from the data and the length.
 
-Costs are counted, never timed, so the same request always gives the same plan.
+Costs are counted. Only under a budget is the machine timed, so a length in steps always gives the same plan.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod, sqrt
 
-from litepde.plan import Fourier, Length, Model, Stage, UNet, Validation
+from litepde.models.patches import halo, stencil
+from litepde.plan import Fourier, Hybrid, Length, Model, Stage, UNet, Validation
 
 OPERATIONS_PER_SECOND = {"cpu": 5e10, "mps": 5e11, "cuda": 5e12}
 """What training roughly reaches on two cores, or on one accelerator."""
+HYBRID_OPERATIONS_PER_SECOND = {"cpu": 2e11, "mps": 5e11, "cuda": 5e12}
 STEP_OVERHEAD = 3e-3
 """Seconds that a step takes however small it is."""
-USUAL_SECONDS = 120
+USUAL_SECONDS, LONGEST_SECONDS = 120, 300
+PASSES = 200
+"""Over the data, when no length is given."""
 LADDER = ((16, 3), (24, 3), (32, 3), (32, 4), (48, 4), (64, 4), (64, 6), (96, 6), (128, 6), (128, 8))
 """Widths and depths, from the cheapest."""
 UNET_PRODUCTS = {"9m": 2.2e5, "36m": 8.7e5, "76m": 1.9e6}
@@ -28,6 +32,11 @@ class Workload:
     windows: int
     device: str
     processes: int
+    inputs: int
+    """Gridded channels that the network reads."""
+    outputs: int
+    measured: float | None = None
+    """The hybrid network's operations per second on this machine."""
 
     @property
     def devices(self) -> int:
@@ -38,8 +47,23 @@ class Workload:
     def cells(self) -> int:
         return prod(self.grid)
 
+    def patches(self, network: Hybrid) -> int:
+        return prod(-(-size // side) for size, side in zip(self.grid, network.patch, strict=False))
+
+    def weights(self, network: Hybrid) -> int:
+        """Each is also one multiply-add per patch."""
+        patch, width, hidden, rank = network.patch, network.width, network.hidden, network.rank
+        read = self.inputs * prod(side + 2 * extra for side, extra in zip(patch, halo(patch), strict=True))
+        block = (prod(map(len, stencil(len(patch), 0))) * width + rank) * 2 * hidden + (rank + hidden) * width
+        return read * width + network.depth * block + (2 * len(patch) + 1) * width * self.outputs * prod(patch)
+
     def step_seconds(self, model: Model, batch: int) -> float:
         match network := model.network:
+            case Hybrid():
+                # The optimiser's rotations cost about as much as five more patches for each channel.
+                patches = self.patches(network) * batch / self.devices + 5 * network.width
+                speed = self.measured or HYBRID_OPERATIONS_PER_SECOND[self.device]
+                return 0.7 * STEP_OVERHEAD + 6 * self.weights(network) * patches / speed
             case Fourier():
                 width, rank = network.width, network.width if network.dense else network.rank
                 layer = 2 * width**2 + 2 * width * rank + 4 * rank * network.modes[-1] + 40 * width
@@ -85,9 +109,9 @@ def choose_fourier(work: Workload, length: Length) -> Fourier:
 
 
 def choose_length(work: Workload, model: Model, batch: int) -> Length:
-    """Return 200 passes over the data, kept between some seconds' and some minutes' worth of steps."""
+    """Return some passes over the data, kept between some seconds' and some minutes' worth of steps."""
     seconds = work.step_seconds(model, batch)
-    steps = min(max(200 * work.windows / batch, 15 / seconds), 300 / seconds)
+    steps = min(max(PASSES * work.windows / batch, 15 / seconds), LONGEST_SECONDS / seconds)
     return Length(steps=max(300, int(float(f"{steps:.2g}"))))
 
 

@@ -7,6 +7,7 @@ import torch
 from litepde import display
 from litepde.errors import DataError, OptionError
 from litepde.planning.planner import choose_plan
+from litepde.planning.preparing import for_model
 from litepde.planning.request import Request
 from litepde.stepping.adapting import adapt, from_scratch
 from litepde.stepping.blueprint import draft, needs_float64
@@ -15,6 +16,7 @@ from litepde.stepping.devices import choose_device
 from litepde.stepping.team import Team
 from litepde.surrogate.folder import METADATA
 from litepde.surrogate.surrogate import Surrogate, load
+from litepde.training.clock import Clock
 from litepde.training.memory import check_weights
 from litepde.training.state import CHECKPOINT, Run, load_checkpoint
 from litepde.training.validation import Task
@@ -52,11 +54,12 @@ def _device(request: Request, tasks: Sequence[Task]) -> torch.device:
     return choose_device(request.device, wide=any(needs_float64(task.statistics.scales) for task in tasks))
 
 
-def begin(request: Request, tasks: Sequence[Task], team: Team) -> Run:
+def begin(request: Request, tasks: Sequence[Task], team: Team, clock: Clock) -> Run:
     """Plan a run, and build its Steppers: anew, or around the network of the base model."""
     device, bases = _device(request, tasks), request.bases
-    plan = choose_plan(request, tasks, bases[0].blueprint.model if bases else None, device, team.size)
+    plan = choose_plan(request, tasks, bases[0].blueprint.model if bases else None, device, team, clock)
     plan = team.gather(plan)[0]
+    tasks = [for_model(task, plan.model) for task in tasks]
     blueprints = [draft(task.split.train.schema, plan.model, task.statistics.scales) for task in tasks]
     check_weights(plan.model, device)
     with torch.random.fork_rng([]):

@@ -30,11 +30,11 @@ def _route(new: Sequence[str], known: Sequence[str], movable: Sequence[str], spa
 
 
 def route(blueprint: Blueprint, known: Slots) -> Routing:
-    own = blueprint.own_slots()
+    own, gridded = blueprint.own_slots(), [label for label in known.inputs if label not in known.uniform]
     outputs = _route(own.outputs, known.outputs, own.outputs, known.outputs)
     if blueprint.data.steady:
         movable = labels(blueprint.data.static + blueprint.data.parameters)
-        return Routing(_route(own.inputs, known.inputs, movable, known.inputs), outputs)
+        return Routing(_route(own.inputs, known.inputs, movable, gridded), outputs)
     # A field enters where it leaves, at every lag, so that the network steps it as it stepped that one.
     lags = ["", *(f"@-{lag}" for lag in range(1, blueprint.history))]
     inputs = {label: label for label in own.inputs if label in known.inputs}
@@ -45,7 +45,7 @@ def route(blueprint: Blueprint, known: Slots) -> Routing:
         if field + lag in own.inputs and place + lag in known.inputs
     }
     if not any(field in inputs for field in own.outputs):  # The base was a steady model.
-        inputs |= _route(own.outputs, known.inputs, own.outputs, known.inputs)
+        inputs |= _route(own.outputs, known.inputs, own.outputs, gridded)
     return Routing(inputs, outputs)
 
 
@@ -83,10 +83,12 @@ def common_slots(blueprints: Sequence[Blueprint]) -> list[Blueprint]:
     if len(blueprints) == 1:
         return list(blueprints)
     owns = [blueprint.own_slots() for blueprint in blueprints]
+    gridded = {label for own in owns for label in own.inputs if label not in own.uniform}
     slots = Slots(
         inputs=tuple(dict.fromkeys(label for own in owns for label in own.inputs)),
         outputs=tuple(dict.fromkeys(label for own in owns for label in own.outputs)),
         grid=tuple(map(max, *(own.grid for own in owns))),
+        uniform=tuple(sorted({label for own in owns for label in own.uniform} - gridded)),
     )
     return [blueprint.model_copy(update={"slots": slots}) for blueprint in blueprints]
 

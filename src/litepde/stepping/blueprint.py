@@ -1,12 +1,15 @@
 """`Blueprint`: a Stepper apart from its weights, as it is saved in a model's folder."""
 
+from collections.abc import Sequence
 from math import inf
 
 from pydantic import Field
 
-from litepde.data.schema import Record, Schema, Variable, labels
+from litepde.data.schema import Axis, Record, Schema, Variable, labels
 from litepde.data.statistics import Scale, scales_of
-from litepde.plan import Count, Fourier, Model
+from litepde.errors import OptionError
+from litepde.plan import Count, Fourier, Hybrid, Model
+from litepde.stepping.resampling import resized, without_repeat
 
 
 def needs_float64(scales: dict[str, Scale]) -> bool:
@@ -26,6 +29,8 @@ class Slots(Record):
     inputs: tuple[str, ...] = Field(min_length=1, max_length=4096)
     outputs: tuple[str, ...] = Field(min_length=1, max_length=4096)
     grid: tuple[Count, ...]
+    uniform: tuple[str, ...] = ()
+    """The inputs that are the same in all cells."""
 
 
 class Blueprint(Record):
@@ -50,6 +55,21 @@ class Blueprint(Record):
     @property
     def wide(self) -> bool:
         return needs_float64(self.scales)
+
+    def working_axes(self, axes: Sequence[Axis]) -> list[Axis]:
+        """Return the grid on which the network steps data that is on these axes."""
+        network = self.model.network
+        # A Fourier network runs on any grid of the domain; the others know one cell size.
+        inner = [without_repeat(axis) for axis in (axes if isinstance(network, Fourier) else self.data.axes)]
+        if not isinstance(network, Hybrid):
+            return inner
+        if len(network.patch) != len(inner) or len(network.harmonics) not in (0, len(inner)):
+            raise OptionError(f"The plan's patch and harmonics need {len(inner)} entries each, one for each axis.")
+        # Patches must meet across a wrap, so such an axis is interpolated to a whole number of them.
+        return [
+            resized(axis, axis.size + -axis.size % side) if axis.periodic and axis.even else axis
+            for axis, side in zip(inner, network.patch, strict=True)
+        ]
 
     def masked(self, variables: tuple[Variable, ...]) -> list[int]:
         """Return the channels whose mask the network is told."""
@@ -76,7 +96,9 @@ class Blueprint(Record):
             if self.model.position:
                 inputs += [f"{kind} {number}" for kind in (("sine", "cosine") if axis.periodic else ("ramp",))]
         grid = tuple(axis.size - axis.repeats_end for axis in data.axes)
-        return Slots(inputs=tuple(inputs), outputs=tuple(fields), grid=grid)
+        scalars = labels(tuple(v for v in data.parameters + data.forcing if not v.gridded))
+        uniform = tuple(label for label in inputs if label.removesuffix("@+1") in scalars)
+        return Slots(inputs=tuple(inputs), outputs=tuple(fields), grid=grid, uniform=uniform)
 
     def network_slots(self) -> Slots:
         return self.slots or self.own_slots()

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from litepde import models
 from litepde.errors import ModelError, OptionError
-from litepde.plan import Custom, Fourier, Transduction, UNet
+from litepde.plan import Custom, Fourier, Hybrid, Transduction, UNet
 from litepde.stepping.blueprint import Blueprint
 from litepde.stepping.stepper import Stepper
 
@@ -67,6 +67,11 @@ def build_network(blueprint: Blueprint, factory: Factory | None = None) -> nn.Mo
     channels = len(slots.inputs), len(slots.outputs)
     periodic = tuple(axis.periodic for axis in blueprint.data.axes)
     match spec := blueprint.model.network:
+        case Hybrid():
+            grid = [axis.size for axis in blueprint.working_axes(blueprint.data.axes)]
+            uniform = [i for i, label in enumerate(slots.inputs) if label in slots.uniform]
+            sizes = spec.model_dump(exclude={"family"})
+            return models.Hybrid(*channels, grid, periodic=periodic, uniform=uniform, **sizes)
         case Fourier():
             settings: dict[str, Any] = spec.model_dump(include={"modes", "width", "layers"})
             settings |= {"rank": None if spec.dense else spec.rank, "trained_grid": slots.grid}
@@ -99,7 +104,7 @@ def build(blueprints: Sequence[Blueprint], factory: Factory | None = None) -> li
     """Return a Stepper for each blueprint, all with the same freshly drawn network weights."""
     steppers = [Stepper(blueprint, build_network(blueprint, factory)) for blueprint in blueprints]
     network = steppers[0].network
-    if blueprints[0].model.predict == "change" and not isinstance(blueprints[0].model.network, Custom):
+    if blueprints[0].model.predict == "change" and isinstance(blueprints[0].model.network, Fourier | UNet):
         for parameter in network.get_submodule("head").parameters():
             nn.init.zeros_(parameter)  # Training then starts from persistence.
     return share(steppers)

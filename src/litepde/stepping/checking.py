@@ -9,9 +9,8 @@ from torch import Tensor
 from litepde.data.dataset import Dataset
 from litepde.data.schema import Variable
 from litepde.data.statistics import scales_of
-from litepde.data.windows import Conditions, read_conditions, stacked
+from litepde.data.windows import Conditions, stacked
 from litepde.errors import DataError
-from litepde.stepping.rollout import Start
 from litepde.stepping.stepper import Stepper
 
 
@@ -61,14 +60,6 @@ def _check_parameters(stepper: Stepper, parameters: Float[Tensor, "trajectory pa
         if scale.low == scale.high:
             fault = f"is not {scale.low:g}, its only value in training. Fit a model to runs in which it varies"
             _refuse((values - scale.low).abs() > 1e-6 * abs(scale.low), variable, fault, first)
-
-
-def check_starts(stepper: Stepper, starts: Sequence[Start]) -> None:
-    for number, (trajectory, given, _) in enumerate(starts):
-        known = min(given, stepper.reads)
-        frames = stacked([trajectory.frames(given - known, given)]) if known else torch.empty(1, 0, 0)
-        conditions = read_conditions([trajectory], given - known, given).to(stepper.device, stepper.dtype)
-        check_start(stepper, frames.to(stepper.device, stepper.dtype), conditions, number)
 
 
 def check_truth(stepper: Stepper, data: Dataset) -> None:

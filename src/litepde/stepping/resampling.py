@@ -49,22 +49,32 @@ def without_repeat(axis: Axis) -> Axis:
     return axis.model_copy(update={"coordinates": axis.coordinates[:-1], "repeats_end": False})
 
 
+def resized(axis: Axis, size: int) -> Axis:
+    """Return an even periodic axis with this many cells over the same period."""
+    if size == axis.size:
+        return axis
+    first, period = (
+        axis.coordinates[0],
+        (axis.coordinates[-1] - axis.coordinates[0]) / max(1, axis.size - 1) * axis.size,
+    )
+    return axis.model_copy(update={"coordinates": tuple((first + period * np.arange(size) / size).tolist())})
+
+
 class Resampler(nn.Module):
     """Moves the last axes of a tensor from one grid to another. Between equal grids it does nothing."""
 
     def __init__(self, source: Sequence[Axis], target: Sequence[Axis]) -> None:
         super().__init__()
         self.moves: list[tuple[int, int]] = []
+        self.loses_detail = any(
+            a.size - a.repeats_end > b.size - b.repeats_end for a, b in zip(source, target, strict=True)
+        )
         for dim, start, end in zip(range(-len(source), 0), source, target, strict=True):
             if start.size - start.repeats_end != end.size - end.repeats_end:
                 self.register_buffer(f"matrix{-dim}", torch.from_numpy(resampling(start, end)).float(), False)
             elif start.size == end.size:
                 continue
             self.moves.append((dim, end.size))
-
-    @property
-    def interpolates(self) -> bool:
-        return any(True for _ in self.buffers())
 
     def forward(self, values: Tensor) -> Tensor:
         for dim, size in self.moves:

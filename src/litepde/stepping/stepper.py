@@ -10,9 +10,10 @@ from torch import Tensor, nn
 from litepde.data.schema import Axis, Variable, labels
 from litepde.data.statistics import scales_of
 from litepde.errors import ModelError, OptionError
-from litepde.plan import Fourier
+from litepde.plan import Hybrid
 from litepde.stepping.blueprint import Blueprint
-from litepde.stepping.resampling import Resampler, without_repeat
+from litepde.stepping.constraints import Keeper
+from litepde.stepping.resampling import Resampler
 
 
 class Normaliser(nn.Module):
@@ -80,8 +81,8 @@ def _mix(adapter: nn.Linear | None, values: Float[Tensor, "batch time channel *g
 class Stepper(nn.Module):
     """Maps the `reads` most recent frames to the `writes` next ones, in physical units.
 
-    It owns normalisation, conditioning channels, adapters, masks and resampling, and is the only thing
-    that training, scoring and prediction call. Masked cells are NaN on the way in and out. The state
+    It owns normalisation, conditioning channels, adapters, masks, constraints and resampling, and is the
+    only thing that training, scoring and prediction call. Masked cells are NaN on the way in and out. The state
     keeps the precision that it came in; only the network's own arithmetic is float32 or less.
 
     Args:
@@ -124,9 +125,9 @@ class Stepper(nn.Module):
         self.before = nn.Linear(len(own.inputs), len(slots.inputs)) if adapted else None
         self.after = nn.Linear(len(slots.outputs), len(own.outputs)) if adapted else None
 
-        # A Fourier network runs on any grid of the domain; the others know one cell size.
-        native = self.axes if isinstance(blueprint.model.network, Fourier) else schema.axes
-        inner = [without_repeat(axis) for axis in native]
+        self.keeper = Keeper(blueprint, self.axes, self.may_be_masked) if blueprint.model.constraints else None
+        self.differences = isinstance(blueprint.model.network, Hybrid) and self.reads > 1
+        inner = blueprint.working_axes(self.axes)
         self.inward, self.outward = Resampler(self.axes, inner), Resampler(inner, self.axes)
         self.register_buffer("geometry", _geometry(blueprint, inner), False)
         self.register_buffer("holes", None, False)
@@ -183,14 +184,18 @@ class Stepper(nn.Module):
         if holes is not None:
             frames = frames.masked_fill(holes, torch.nan)
         output = self._network(self._channels(frames, static, parameters, forcing))
-        latest = frames if blueprint.space_time else frames[:, -1:]
-        if self.reads and blueprint.model.predict == "change":
-            if self.inward.interpolates and not self.may_be_masked:
+        latest = frames if blueprint.space_time or self.reads == 1 else frames[:, -1:]
+        new = self._physical(output, latest, holes)
+        return new if self.keeper is None else self.keeper(new, latest)
+
+    def _physical(self, output: Tensor, latest: Tensor, holes: Tensor | None) -> Tensor:
+        if self.reads and self.blueprint.model.predict == "change":
+            if self.inward.loses_detail and not self.may_be_masked:
                 # Detail that the network cannot see would stay frozen in place for ever, so it is dropped.
                 smooth = self.outward(self.inward(latest - self.fields.mean)) + self.fields.mean
                 latest = torch.where(self.fields.varies & ~smooth.isnan(), smooth, latest)
             return torch.addcmul(latest, output.to(latest.dtype), self.fields.change.to(latest.dtype))
-        state = self.fields.mean + output.to(frames.dtype) * self.fields.spread
+        state = self.fields.mean + output.to(latest.dtype) * self.fields.spread
         if not self.reads:
             state = torch.where(self.fields.varies, state, self.fields.mean)
             return state if holes is None else state.masked_fill(holes, torch.nan)
@@ -214,11 +219,15 @@ class Stepper(nn.Module):
         batch, grid = frames.shape[0], frames.shape[3:]
         times = self.reads if space_time else 1
         parts = []
-        if self.reads:
+        if self.differences:  # Earlier frames differ so little from the newest that only their changes inform.
+            changes = (frames[:, 1:] - frames[:, :-1]) / self.fields.change
+            changes = changes.float().nan_to_num(0.0, 0.0, 0.0)
+            parts += [self.fields(frames[:, -1:]), changes.flip(1).flatten(1, 2)[:, None]]
+        elif self.reads:
             state = self.fields(frames)
             parts += [state if times == self.reads else state.flip(1).flatten(1, 2)[:, None]]
-            if len(self.masked_fields):
-                parts += [frames[:, -1:, self.masked_fields].isnan().float()]
+        if self.reads and len(self.masked_fields):
+            parts += [frames[:, -1:, self.masked_fields].isnan().float()]
         if self.blueprint.conditioned:
             if schema.static:
                 parts += [self.static(static[:, None])]

@@ -14,6 +14,7 @@ from litepde.data.windows import Conditions, Windows
 from litepde.plan import Stage
 from litepde.stepping.stepper import Stepper
 from litepde.stepping.team import Team
+from litepde.training.augmenting import Augmenter
 
 COLD_SHARE = 0.15
 """The share of windows whose history is cut short, when a model learns to start anywhere."""
@@ -47,15 +48,25 @@ class Batches:
             Windows(data, history=self.history, steps=stage.unroll, pad_start=stage.cold_starts != "none")
             for data in datasets
         ]
+        self.augmenters = [Augmenter(stepper, stage) for stepper in steppers]
         self.offsets = np.cumsum([0, *map(len, self.windows)])
         self.per_epoch = -(-int(self.offsets[-1]) // stage.batch)
         self._epoch, self._order, self._known = -1, np.empty(0, int), None
+
+    def _drawn(self, random: np.random.Generator) -> np.ndarray:
+        if not self.stage.favour_start:
+            return random.permutation(int(self.offsets[-1]))
+        # Each trajectory keeps its share. Within it, half of the draws fall in the first quarter.
+        counts = np.concatenate([windows.counts for windows in self.windows])
+        firsts, counts = np.repeat(counts.cumsum() - counts, counts), np.repeat(counts, counts)
+        share = (np.arange(len(counts)) - firsts + random.random(len(counts))) / counts
+        return random.permutation(firsts + (share**2 * counts).astype(int).clip(max=counts - 1))
 
     def __getitem__(self, step: int) -> Batch:
         epoch, number = divmod(step, self.per_epoch)
         if epoch != self._epoch:
             random = np.random.default_rng([*self.seed, epoch])
-            self._epoch, self._order = epoch, random.permutation(int(self.offsets[-1]))
+            self._epoch, self._order = epoch, self._drawn(random)
             if self.stage.cold_starts == "anywhere" and self.history > 1:
                 short = random.integers(1, self.history, len(self._order))
                 self._known = np.where(random.random(len(short)) < COLD_SHARE, short, self.history)
@@ -67,6 +78,9 @@ class Batches:
             own = chosen[owners == dataset]
             known = None if self._known is None else self._known[own]
             frames, conditions = self.windows[dataset].batch(own - self.offsets[dataset], known)
+            if self.stage.shifts or self.stage.symmetries:
+                random = np.random.default_rng([*self.seed, epoch, number + 1])
+                frames, conditions = self.augmenters[dataset](frames, conditions, random)
             if self.pinned:
                 frames, conditions = frames.pin_memory(), Conditions(*(x.pin_memory() for x in conditions))
             parts.append(Part(dataset, frames, conditions))

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from litepde.data.windows import Conditions
@@ -28,6 +28,8 @@ class Gradients:
         objectives = [Objective(stepper, stage) for stepper in steppers]
         self.examples = [Part(i, *windows.batch(np.zeros(1, int))) for i, windows in enumerate(batches.windows)]
         self.at_once = [windows_at_once(*pair, growth) for pair in zip(objectives, self.examples, strict=True)]
+        self.state = {f"error.{i}": objective.error for i, objective in enumerate(objectives) if stage.error_noise}
+        """What the objectives have learned. The tensors are updated in place."""
         self.module: nn.Module = _Objectives(objectives)
         self.without_exchange: Callable[[], AbstractContextManager[None]] = nullcontext
         if team.size > 1:
@@ -54,4 +56,7 @@ class Gradients:
                 loss = self.module(dataset, *moved).sum() * weight
                 loss.backward()
             losses.append(loss.detach())
+        if self.team.size > 1:
+            for error in self.state.values():
+                distributed.all_reduce(error.div_(self.team.size))
         return torch.stack(losses).sum() / self.team.size

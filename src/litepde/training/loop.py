@@ -16,7 +16,8 @@ from litepde.training.batches import Batch, Batches
 from litepde.training.clock import Clock
 from litepde.training.gradients import Gradients
 from litepde.training.interruption import Interruption
-from litepde.training.optimiser import Optimiser
+from litepde.training.optimiser import AdamW, Optimiser
+from litepde.training.soap import Soap
 from litepde.training.state import Run
 from litepde.training.validation import Task, Validator
 
@@ -102,8 +103,10 @@ class Loop:
         batches = Batches(datasets, run.steppers, stage, (plan.seed, progress.stage), self.team)
         self._mode(training=True)
         gradients = Gradients(run.steppers, stage, batches, self.team, self._look_ahead(stage))
-        optimiser = Optimiser(nn.ModuleList(run.steppers).parameters(), stage, run.moments)
-        run.moments = optimiser.state
+        optimiser = (Soap if stage.optimiser == "soap" else AdamW)(nn.ModuleList(run.steppers).parameters(), stage)
+        saved, run.moments = run.moments, optimiser.state | gradients.state
+        for name, value in saved.items():
+            run.moments[name].copy_(value)
         self.validator = Validator(run.steppers, self.tasks, plan.validation, self.team)
         if not run.best and (stage.transduce or run.pretrained):
             self._validate()

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from litepde.errors import ModelError
-from litepde.plan import Fourier, Model
+from litepde.plan import Fourier, Hybrid, Model
 from litepde.stepping.devices import memory_of
 from litepde.training.batches import Part
 from litepde.training.objective import Objective
@@ -29,12 +29,16 @@ def _refuse_beyond(needed: float, device: torch.device, what: str) -> None:
 
 
 def check_weights(model: Model, device: torch.device) -> None:
-    """Refuse a Fourier network whose weights do not fit, before any is allocated. Only it can be of any size."""
-    if isinstance(network := model.network, Fourier):
+    """Refuse a network of any size whose weights do not fit, before any is allocated."""
+    count = 0
+    if isinstance(network := model.network, Hybrid):
+        count = network.depth * network.hidden * (2 ** (len(network.patch) + 1) * network.width + network.rank)
+        count += 16 * network.width * prod(network.patch)
+    elif isinstance(network, Fourier):
         width, modes = network.width, (*network.modes, model.history if network.space_time else 1)
         spectral = width**2 * prod(modes) if network.dense else network.rank * (2 * width + sum(modes))
         count = 2 * network.layers * (spectral + width**2) + 4 * width**2
-        _refuse_beyond(BYTES_PER_WEIGHT * count, device, f"its {count / 1e6:,.0f} million weights")
+    _refuse_beyond(BYTES_PER_WEIGHT * count, device, f"its {count / 1e6:,.0f} million weights")
 
 
 def windows_at_once(objective: Objective, part: Part, growth: float) -> int:
@@ -53,6 +57,7 @@ def windows_at_once(objective: Objective, part: Part, growth: float) -> int:
     objective.eval()  # So that running statistics do not move.
     with torch.autograd.graph.saved_tensors_hooks(count, lambda _: torch.empty(0)):
         objective(part.frames[:1].to(stepper.device, stepper.dtype), conditions)
+    objective.train()
     fixed = BYTES_PER_WEIGHT * sum(weights.values())
     _refuse_beyond(fixed + growth * activations, stepper.device, "its weights and the activations of a single window")
     room = int(USABLE * memory_of(stepper.device) - fixed) // 2

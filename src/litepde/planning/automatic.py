@@ -1,0 +1,329 @@
+"""What `--model auto` does: measure the data and the machine, try what is in doubt, and say why."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import torch
+
+from litepde.data.calendars import cycles_seen
+from litepde.plan import Hybrid, Length, Model, Stage, Symmetry
+from litepde.planning import designing, sizing
+from litepde.planning.evidence import Evidence
+from litepde.planning.laws import FEWEST_TRAJECTORIES, find_constraints
+from litepde.planning.preparing import for_model
+from litepde.planning.request import Request
+from litepde.planning.trials import Trial, find_symmetries, try_out
+from litepde.training.clock import Clock
+from litepde.training.validation import Task
+
+TRIAL_STEPS = (150, 300)
+"""A shorter trial tells nothing, and a longer one little more."""
+TRIAL_SHARES = (0.0125, 0.08)
+"""The usual and the largest part of the run that one trial takes."""
+HIDDEN_STATE = 0.75
+"""A second frame is read if it brings a trial's rollout error below this share."""
+LOCAL = 1.12
+"""The spectral branch is dropped if a trial without it has less than this times the loss. Dropping it wrongly
+costs far more than keeping it."""
+MANY_PASSES = 3
+"""Symmetries pay once the run sees each window more often than this."""
+UNROLL = 2
+
+
+def _listed(names: Sequence[str]) -> str:
+    return " and ".join([", ".join(names[:-1]), names[-1]] if len(names) > 1 else names)
+
+
+class Automatic:
+    """Plans a hybrid model. Each step settles a part of `model` or of the stages, and adds to `reasons`.
+
+    Args:
+        request: What the user asked for.
+        tasks: The data.
+        work: Its size.
+        length: That of the run, if it is given.
+    """
+
+    def __init__(self, request: Request, tasks: Sequence[Task], work: sizing.Workload, length: Length) -> None:
+        self.request, self.tasks, self.work, self.length = request, tasks, work, length
+        self.evidence = [Evidence(task.split.train, task.statistics) for task in tasks]
+        self.schema = max((task.split.train.schema for task in tasks), key=lambda schema: prod(schema.grid))
+        self.steady = any(task.split.train.schema.steady for task in tasks)
+        self.by_time = any(task.split.by_time for task in tasks)
+        self.reasons: list[str] = []
+        self.seconds = self._seconds(designing.MINUTE_STEP)
+        self.network = self._shaped()
+        self.model = Model(network=self.network, predict="state" if self.steady else "change")
+
+    def _seconds(self, step: float) -> float:
+        """Return about how long the run is to be, on the usual machine if no budget says."""
+        if self.length.budget:
+            return self.length.budget
+        if self.length.steps:
+            return max(20, self.length.steps * step)
+        patches = self.work.windows * self.work.cells / 4 ** len(self.work.grid)
+        passes = (self.length.epochs or sizing.PASSES) * patches / designing.MINUTE_PATCHES[self.work.device]
+        return max(20, passes * step if self.length else min(passes * step, sizing.LONGEST_SECONDS))
+
+    def _change(self, **changes: Any) -> None:
+        self.model = self.model.model_copy(update=changes)
+        self.network = changes.get("network", self.network)
+
+    def _shaped(self) -> Hybrid:
+        """Choose what the spectrum decides: the patch, the modes and the sense of position."""
+        axes = self.schema.axes
+        bandwidths = [max(shares) for shares in zip(*(each.bandwidths() for each in self.evidence), strict=True)]
+        patch = designing.choose_patch(axes, bandwidths, self.work, self.seconds)
+        counts = [-(-size // side) for size, side in zip(self.work.grid, patch, strict=True)]
+        highest = [max(each) for each in zip(*(each.harmonics() for each in self.evidence), strict=True)]
+        # Along a closed axis the harmonics are half waves.
+        harmonics = [
+            min(k * (2 - axis.periodic), n // (1 + axis.periodic))
+            for k, axis, n in zip(highest, axes, counts, strict=True)
+        ]
+        what = (
+            "The answer takes up"
+            if self.steady
+            else f"A step changes the fields by {self.evidence[0].change():.2g} of their spread, and takes up"
+        )
+        self.reasons.append(
+            f"{what} {_listed([f'{share:.0%}' for share in bandwidths])} of the grid's wavenumbers, so a patch is "
+            f"{'×'.join(map(str, patch))} cells."
+        )
+        placed = [axis.name for axis, count in zip(axes, harmonics, strict=True) if count]
+        if placed:
+            self.reasons.append(
+                f"The data has a lasting pattern along {_listed(placed)}, so the network is told its position there."
+            )
+        return Hybrid(patch=patch, modes=min(16, max(counts) // 2 + 1), harmonics=tuple(harmonics))
+
+    def _stage(self, network: Hybrid, batch: int, steps: int) -> Stage:
+        early = not self.by_time and (self.model.history > 1 or any(each.start_differs() for each in self.evidence))
+        stage = designing.first_stage(network, batch, steps, by_time=self.by_time, favour_start=early)
+        fixed = any(task.statistics.holes is not None for task in self.tasks)
+        shifts = [
+            number
+            for number, count in enumerate(network.harmonics or [0] * len(network.patch))
+            if not (count or fixed)
+            and all((a := t.split.train.schema.axes[number]).periodic and a.even for t in self.tasks)
+        ]
+        return stage.model_copy(update={"shifts": tuple(shifts)})
+
+    def _keep_laws(self) -> None:
+        if len(self.tasks) > 1 or self.steady:
+            return
+        split = self.tasks[0].split
+        # Parts that were cut from the same trajectories are no further witnesses.
+        parts = (
+            [split.train]
+            if split.by_time or split.valid.schema.grid != split.train.schema.grid
+            else [split.train, split.valid]
+        )
+        kept, count = find_constraints(parts, self.tasks[0].statistics.scales)
+        self._change(constraints=kept)
+        edges = [f"{edge.field} at the {edge.side} {self.schema.axes[edge.axis].name}" for edge in kept.fixed]
+        laws = [
+            *([f"the mean of {_listed(kept.conserved)} is conserved"] if kept.conserved else []),
+            *([f"zero is a floor for {_listed(kept.positive)}"] if kept.positive else []),
+            *([f"values are fixed for {_listed(edges)}"] if edges else []),
+        ]
+        if laws:
+            self.reasons.append(f"In {count} differing trajectories {'; '.join(laws)}. Every step keeps that.")
+        elif count < FEWEST_TRAJECTORIES:
+            self.reasons.append(
+                f"No constraint is kept: that takes {FEWEST_TRAJECTORIES} differing trajectories, and there are {count}."
+            )
+
+    def _try(self, device: torch.device) -> list[Symmetry]:
+        """Settle the history and the spectral branch, and return the symmetries."""
+        small = designing.sized(self.network, designing.LADDER[0])
+        batch, model = designing.choose_batch(small, self.work, 10), self.model.model_copy(update={"network": small})
+        seconds = min(self.seconds, self.length.steps * designing.MINUTE_STEP) if self.length.steps else self.seconds
+        usual, most = (int(share * seconds / self.work.step_seconds(model, batch)) for share in TRIAL_SHARES)
+        if most < TRIAL_STEPS[0]:
+            self.reasons.append("The run is too short for trials, so hidden state and symmetries are not looked for.")
+            return []
+        steps, tasks = min(max(usual, TRIAL_STEPS[0]), TRIAL_STEPS[1]), [for_model(t, model) for t in self.tasks]
+        stage = self._stage(small, batch, steps)
+
+        def trial(**changes: Any) -> Trial:
+            return try_out(model.model_copy(update=changes), stage, steps, tasks, self.request.first_seed, device)
+
+        best = trial()
+        if not (self.steady or self.request.history) and min(max(t.split.train.lengths) for t in tasks) > 2:
+            longer = trial(history=2)
+            hidden = longer.error < HIDDEN_STATE * best.error
+            self.reasons.append(
+                f"Trials of {steps} steps gave a rollout error of {best.error:.2g} from one frame and {longer.error:.2g} "
+                f"from two, so {'the state is partly hidden, and two are read' if hidden else 'one frame is enough'}."
+            )
+            if hidden:
+                best, model = longer, model.model_copy(update={"history": 2})
+                self._change(history=2)
+        if not self.steady:  # An equilibrium is settled by the whole domain.
+            self._settle_reach(trial(network=small.model_copy(update={"rank": 0})).loss / max(best.loss, 1e-30))
+        passes = (self.length.epochs or sizing.PASSES) * patches / designing.MINUTE_PATCHES[self.work.device]
+        return max(20, passes * step if self.length else min(passes * step, sizing.LONGEST_SECONDS))
+
+    def _change(self, **changes: Any) -> None:
+        self.model = self.model.model_copy(update=changes)
+        self.network = changes.get("network", self.network)
+
+    def _shaped(self) -> Hybrid:
+        """Choose what the spectrum decides: the patch, the modes and the sense of position."""
+        axes = self.schema.axes
+        bandwidths = [max(shares) for shares in zip(*(each.bandwidths() for each in self.evidence), strict=True)]
+        patch = designing.choose_patch(axes, bandwidths, self.work, self.seconds)
+        counts = [-(-size // side) for size, side in zip(self.work.grid, patch, strict=True)]
+        highest = [max(each) for each in zip(*(each.harmonics() for each in self.evidence), strict=True)]
+        # Along a closed axis the harmonics are half waves.
+        harmonics = [
+            min(k * (2 - axis.periodic), n // (1 + axis.periodic))
+            for k, axis, n in zip(highest, axes, counts, strict=True)
+        ]
+        what = (
+            "The answer takes up"
+            if self.steady
+            else f"A step changes the fields by {self.evidence[0].change():.2g} of their spread, and takes up"
+        )
+        self.reasons.append(
+            f"{what} {_listed([f'{share:.0%}' for share in bandwidths])} of the grid's wavenumbers, so a patch is "
+            f"{'×'.join(map(str, patch))} cells."
+        )
+        placed = [axis.name for axis, count in zip(axes, harmonics, strict=True) if count]
+        if placed:
+            self.reasons.append(
+                f"The data has a lasting pattern along {_listed(placed)}, so the network is told its position there."
+            )
+        return Hybrid(patch=patch, modes=min(16, max(counts) // 2 + 1), harmonics=tuple(harmonics))
+
+    def _stage(self, network: Hybrid, batch: int, steps: int) -> Stage:
+        early = not self.by_time and (self.model.history > 1 or any(each.start_differs() for each in self.evidence))
+        stage = designing.first_stage(network, batch, steps, by_time=self.by_time, favour_start=early)
+        fixed = any(task.statistics.holes is not None for task in self.tasks)
+        shifts = [
+            number
+            for number, count in enumerate(network.harmonics or [0] * len(network.patch))
+            if not (count or fixed)
+            and all((a := t.split.train.schema.axes[number]).periodic and a.even for t in self.tasks)
+        ]
+        return stage.model_copy(update={"shifts": tuple(shifts)})
+
+    def _keep_laws(self) -> None:
+        if len(self.tasks) > 1 or self.steady:
+            return
+        split = self.tasks[0].split
+        # Parts that were cut from the same trajectories are no further witnesses.
+        parts = (
+            [split.train]
+            if split.by_time or split.valid.schema.grid != split.train.schema.grid
+            else [split.train, split.valid]
+        )
+        kept, count = find_constraints(parts, self.tasks[0].statistics.scales)
+        self._change(constraints=kept)
+        edges = [f"{edge.field} at the {edge.side} {self.schema.axes[edge.axis].name}" for edge in kept.fixed]
+        laws = [
+            *([f"the mean of {_listed(kept.conserved)} is conserved"] if kept.conserved else []),
+            *([f"zero is a floor for {_listed(kept.positive)}"] if kept.positive else []),
+            *([f"values are fixed for {_listed(edges)}"] if edges else []),
+        ]
+        if laws:
+            self.reasons.append(f"In {count} differing trajectories {'; '.join(laws)}. Every step keeps that.")
+        elif count < FEWEST_TRAJECTORIES:
+            self.reasons.append(
+                f"No constraint is kept: that takes {FEWEST_TRAJECTORIES} differing trajectories, and there are {count}."
+            )
+
+    def _try(self, device: torch.device) -> list[Symmetry]:
+        """Settle the history and the spectral branch, and return the symmetries."""
+        small = designing.sized(self.network, designing.LADDER[0])
+        batch, model = designing.choose_batch(small, self.work, 10), self.model.model_copy(update={"network": small})
+        seconds = min(self.seconds, self.length.steps * designing.MINUTE_STEP) if self.length.steps else self.seconds
+        usual, most = (int(share * seconds / self.work.step_seconds(model, batch)) for share in TRIAL_SHARES)
+        if most < TRIAL_STEPS[0]:
+            self.reasons.append("The run is too short for trials, so hidden state and symmetries are not looked for.")
+            return []
+        steps, tasks = min(max(usual, TRIAL_STEPS[0]), TRIAL_STEPS[1]), [for_model(t, model) for t in self.tasks]
+        stage = self._stage(small, batch, steps)
+
+        def trial(**changes: Any) -> Trial:
+            return try_out(model.model_copy(update=changes), stage, steps, tasks, self.request.first_seed, device)
+
+        best = trial()
+        if not (self.steady or self.request.history) and min(max(t.split.train.lengths) for t in tasks) > 2:
+            longer = trial(history=2)
+            hidden = longer.error < HIDDEN_STATE * best.error
+            self.reasons.append(
+                f"Trials of {steps} steps gave a rollout error of {best.error:.2g} from one frame and {longer.error:.2g} "
+                f"from two, so {'the state is partly hidden, and two are read' if hidden else 'one frame is enough'}."
+            )
+            if hidden:
+                best, model = longer, model.model_copy(update={"history": 2})
+                self._change(history=2)
+        ratio = trial(network=small.model_copy(update={"rank": 0})).loss / max(best.loss, 1e-30)
+        verdict = (
+            "a step is local, and it is left out"
+            if ratio < LOCAL
+            else "information travels far in a step, and it stays"
+        )
+        self.reasons.append(f"Without spectral mixing a trial had {ratio:.2f} times the loss, so {verdict}.")
+        self._change(network=self.network.model_copy(update={"rank": 0} if ratio < LOCAL else {}))
+        passes = (
+            self.seconds
+            / designing.MINUTE_STEP
+            * designing.choose_batch(small, self.work, self.seconds)
+            / self.work.windows
+        )
+        return find_symmetries(best, tasks[0]) if len(tasks) == 1 and passes > MANY_PASSES else []
+
+    def _settle_reach(self, ratio: float) -> None:
+        verdict = "a step is local, and it is left out" if ratio < LOCAL else "information travels far, and it stays"
+        self.reasons.append(f"Without spectral mixing a trial had {ratio:.2f} times the loss, so {verdict}.")
+        if ratio < LOCAL:
+            self._change(network=self.network.model_copy(update={"rank": 0}))
+
+    def _say_of(self, stage: Stage) -> None:
+        names = [axis.name for axis in self.schema.axes]
+        if stage.shifts:
+            self.reasons.append(
+                f"Position does not matter along {_listed([names[n] for n in stage.shifts])}, so batches are shifted there."
+            )
+        if stage.symmetries:
+            moves = [
+                f"{'reversing' if len(each.axes) == 1 else 'exchanging'} {_listed([names[n] for n in each.axes])}"
+                + (f" (with {_listed(each.negate)} negated)" if each.negate else "")
+                for each in stage.symmetries
+            ]
+            self.reasons.append(f"A trial model did as well after {', '.join(moves)}, so batches are reflected so.")
+        if stage.favour_start:
+            self.reasons.append("First steps are unlike the later ones, so they are drawn more often.")
+
+    def plan(self, base: Model | None, device: torch.device, clock: Clock) -> tuple[Model, list[Stage]]:
+        """Return the model and its stages. A base model fixes the network."""
+        if base:
+            self.reasons.clear()
+            self._change(network=base.network, history=base.history, position=base.position)
+        self._change(history=1 if self.steady else self.request.history or self.model.history)
+        if any(cycles_seen(task.split.train) for task in self.tasks):
+            self._change(calendar=True)
+            self.reasons.append("The data is dated, so the model is told the time of year or of day.")
+        self._keep_laws()
+        symmetries = [] if base else self._try(device)
+        if self.length.budget:
+            self.work = designing.on_this_machine(self.network, self.work, self.seconds, clock, device)
+        if not base:
+            self._change(network=designing.choose_size(self.network, self.work, self.seconds))
+        batch = designing.choose_batch(self.network, self.work, self.seconds)
+        self.length = self.length or sizing.choose_length(self.work, self.model, batch)
+        steps = self.work.steps(self.length, self.model, batch)
+        speed = f", at the {self.work.measured / 1e9:.0f} GFLOP/s measured here," if self.work.measured else ""
+        self.reasons.append(
+            f"The run{speed} has about {float(f'{steps:.2g}'):,.0f} steps of this size, over {self.work.windows:,} windows."
+        )
+        first = self._stage(self.network, batch, steps).model_copy(update={"symmetries": tuple(symmetries)})
+        if base:
+            first = first.model_copy(update={"learning_rate": first.learning_rate / 3})
+        self._say_of(first)
+        unroll = 1 if self.steady else min(UNROLL, *(max(task.split.train.lengths) - 1 for task in self.tasks))
+        return self.model, designing.with_finish(first, unroll)
