@@ -1,6 +1,7 @@
 """Training runs on the suite. Each is made once and kept in a folder, so that a benchmark can resume."""
 
 import json
+import warnings
 from functools import cache
 from pathlib import Path
 
@@ -52,12 +53,12 @@ class Contest:
         return self._opponent(kind, name, self.settings(kind, name), SECONDS, seed)
 
     def ours(self, name, seed=0, seconds=SECONDS, variant="auto", plan=None):
-        """Fit with no options, or with the plan that `plan()` returns."""
+        """Fit with no options, or with a plan."""
         key = f"litepde-{name}-{variant}-{seconds}s-{seed}"
 
         def run():
             data = self.data(name)
-            parts = {"valid": data.valid, "test": data.test, "plan": plan and plan()}
+            parts = {"valid": data.valid, "test": data.test, "plan": plan}
             model = litepde.fit(data.train, **parts, budget=seconds, seed=seed, quiet=True)
             model.save(self.folder / "models" / key, overwrite=True)
             return {"vrmse": model.scores.vrmse, "steps": model.log[-1]["step"], **_long_run(model, data.long)}
@@ -65,18 +66,23 @@ class Contest:
         return self._kept(key, run) | {"model": self.folder / "models" / key}
 
 
-def _long_run(model, long):
-    """Compare a rollout of ten times the trained length with the solver's: the worst field's ratios."""
-    schema, truth = long.schema, long.to_numpy().astype(np.float64)
-    given = {
+def conditions_of(model, data):
+    """Return the static fields and parameters that `rollout` needs for this data."""
+    return {
         role: {
-            variable.name: np.stack([getattr(run, role)()[i] for run in long])
-            for i, variable in enumerate(getattr(schema, role))
+            variable.name: np.stack([getattr(run, role)()[i] for run in data])
+            for i, variable in enumerate(getattr(data.schema, role))
             if variable in getattr(model.schema, role)
         }
         for role in ("static", "parameters")
     }
-    ours = model.rollout(truth[:, :1], steps=truth.shape[1] - 1, **given)
+
+
+def _long_run(model, long):
+    """Compare a rollout of ten times the trained length with the solver's: the worst field's ratios."""
+    truth = long.to_numpy().astype(np.float64)
+    with warnings.catch_warnings(action="ignore", category=litepde.RangeWarning):
+        ours = model.rollout(truth[:, :1], steps=truth.shape[1] - 1, **conditions_of(model, long))
     pooled, space = (0, 1, *range(3, truth.ndim)), tuple(range(3, truth.ndim))
     mean, late = truth.mean(pooled, keepdims=True), -truth.shape[1] // 5
     peak = np.abs(ours - mean).max(pooled) / np.abs(truth - mean).max(pooled)

@@ -39,6 +39,12 @@ def small_plan(dimensions=1, *, network=None, stages=None, **model):
     return litepde.Plan.model_validate({"model": {"network": network, **model}, "stages": stages})
 
 
+def hybrid_plan(dimensions=1, *, stages=None, **model):
+    network = {"family": "hybrid", "patch": [2] * dimensions, "width": 16, "hidden": 16, "depth": 2}
+    stages = stages or [{"optimiser": "soap", "learning_rate": 0.01, "error_noise": 0.5, "cold_starts": "first"}]
+    return litepde.Plan.model_validate({"model": {"network": network, **model}, "stages": stages})
+
+
 def quick_fit(data, steps=5, dimensions=1, plan=None, **options):
     return litepde.fit(data, steps=steps, plan=plan or small_plan(dimensions), quiet=True, **options)
 

@@ -1,0 +1,64 @@
+"""Constraints hold whatever the network says, and take their values from the given state."""
+
+import numpy as np
+import pytest
+import torch
+from toys import hybrid_plan, labelled, quick_fit, waves
+
+import litepde
+
+
+def wild(data, constraints, dimensions=1, **reading):
+    """A model whose network makes large, random changes."""
+    model = quick_fit(data, 1, plan=hybrid_plan(dimensions, constraints=constraints), **reading)
+    with torch.no_grad():
+        model.stepper.network.head.normal_(generator=torch.Generator().manual_seed(0))
+    return model
+
+
+pytestmark = pytest.mark.filterwarnings("ignore::litepde.RangeWarning")
+WALLS = [{"field": "a", "axis": 1, "side": side} for side in ("first", "last")]
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_all_three_hold_together_on_an_uneven_grid(masked):
+    u = np.exp(waves(6, grid=(12, 10), fields=2).astype(np.float64))
+    if masked:
+        u[..., 3:5, 4:6] = np.nan
+    y = np.linspace(0.2, 1, 10) ** 2
+    data = labelled(u, "ab").assign_coords(y=y)
+    model = wild(data, {"conserved": ["a"], "positive": ["a"], "fixed": WALLS}, 2, periodic="x")
+    start = 3 * u[:, :1]
+    a, b = np.moveaxis(model.rollout(start, 4), 2, 0)
+
+    def mass(values):
+        return np.nansum(values * np.gradient(y), (-2, -1))
+
+    np.testing.assert_allclose(mass(a), mass(start[:, :, 0]).repeat(4, 1), rtol=1e-6)
+    assert np.array_equal(a[..., [0, -1]], start[:, :, 0][..., [0, -1]].repeat(4, 1))
+    assert np.nanmin(a) > 0 and np.nanmin(b) < 0
+    assert np.nanstd(a[:, 0] - start[:, 0, 0]) > 0.1
+    assert np.array_equal(np.isnan(a[:, 0]), np.isnan(start[:, 0, 0]))
+
+
+@pytest.mark.parametrize("size", [16, 11, 40])
+def test_the_mean_is_that_of_the_given_state_on_any_grid(size):
+    model, start = wild(labelled(waves()), {"conserved": ["u"]}), waves(3, 1, (size,)) + 5
+    np.testing.assert_allclose(model.rollout(start, 3).mean(-1), 5, rtol=1e-5)
+
+
+def test_a_negative_start_is_not_forced_up():
+    model = wild(labelled(np.exp(waves())), {"positive": ["u"]})
+    start = waves(3, 1)
+    with torch.no_grad():
+        model.stepper.network.head.zero_()
+    assert np.array_equal(model.rollout(start, 1), start)
+
+
+@pytest.mark.parametrize(
+    ("constraints", "message"),
+    [({"conserved": ["v"]}, "names 'v', which is no field"), ({"fixed": [WALLS[0] | {"field": "u"}]}, "no such edge")],
+)
+def test_constraints_that_do_not_fit_the_data_are_refused(constraints, message):
+    with pytest.raises(litepde.LitePDEError, match=message):
+        wild(labelled(waves()), constraints)
