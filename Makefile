@@ -9,7 +9,7 @@ install: .venv/.installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
 	@# Compile the CPU loops now, so that the first fit starts at once.
-	$(BIN)/python -c "import torch, litepde; litepde.models.LiteFNO(1, 1)(torch.ones(1, 1, 64, 64)).sum().backward()"
+	$(BIN)/python -c "import litepde, numpy; litepde.fit(numpy.random.rand(4, 3, 1, 16), steps=2, quiet=True)"
 	touch $@
 
 .venv/.developing: .venv/.installed

@@ -14,9 +14,8 @@ import numpy as np
 import suite
 import torch
 from contest import SECONDS, Contest
-from fno_speed import keep_freed_memory
 from opponents import Opponent
-from timing import hardware, race
+from timing import hardware, keep_freed_memory, race
 
 import litepde
 from litepde.models.precision import has_fast_bf16

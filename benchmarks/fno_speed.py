@@ -6,14 +6,12 @@ Each side first finds its fastest precision, micro-batch and implementation, and
 """
 
 import argparse
-import ctypes
-import platform
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from neuralop.models import FNO
-from timing import fastest, hardware, peak_memory, race
+from timing import fastest, hardware, keep_freed_memory, peak_memory, race
 
 from litepde.models import LiteFNO, SpaceTimeFNO
 from litepde.models.precision import has_fast_bf16
@@ -170,14 +168,6 @@ def compare(name, *, tuned, seconds):
             f"| {'; '.join(side.describe(training=training) for side in sides)} |",
             flush=True,
         )
-
-
-def keep_freed_memory():
-    """Stop glibc from returning freed memory to the system, which costs either side page faults by chance."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
-        ctypes.CDLL(None).mallopt(mmap_max, 0)
 
 
 def main():

@@ -6,13 +6,12 @@ their last checkpoints. Loading the data and validating are not counted against 
 """
 
 import copy
-import ctypes
 import math
-import platform
 from time import perf_counter
 
 import torch
 from neuralop.models import FNO
+from timing import keep_freed_memory
 from torch import nn
 from torch.nn import functional
 
@@ -152,19 +151,12 @@ def _real(values):
     return torch.view_as_real(values) if values.is_complex() else values
 
 
-def _keep_freed_memory():
-    """Raise glibc's trim and mmap thresholds, which spares the FNO page faults worth a third of its step."""
-    if platform.libc_ver()[0] == "glibc":
-        for threshold in (-1, -3):
-            ctypes.CDLL(None).mallopt(threshold, 2**30)
-
-
 def train_opponent(kind, train, valid, settings, *, seconds, seed=0, history=1):
     """Return the trained opponent and its number of optimiser steps."""
     torch.manual_seed(seed)
     opponent = Opponent(kind, train, history=history, **settings)
     opponent.reference = train
-    _keep_freed_memory()
+    keep_freed_memory()
     weights = list(opponent.parameters())
     views = [_real(weight.detach()) for weight in weights]  # The fused optimiser takes no complex numbers.
     optimiser = torch.optim.AdamW(views, weight_decay=settings.get("decay", 1e-4), fused=True)

@@ -97,7 +97,10 @@ def ablation(contest, options):
     for label in VARIANTS:
         pairs = [(whole, variants.get(label)) for whole, variants in results]
         ratios = [variant and variant["vrmse"] / whole["vrmse"] for whole, variant in pairs]
-        cells = [f"{ratio:.2g}×{'†' * (not run['peak'] <= 3)}" if run else "" for ratio, (_, run) in zip(ratios, pairs, strict=True)]
+        cells = [
+            f"{ratio:.2g}×{'†' * (not run['peak'] <= 3)}" if run else ""
+            for ratio, (_, run) in zip(ratios, pairs, strict=True)
+        ]
         if any(ratios):
             rows.append([label, *cells, f"{geometric_mean(filter(None, ratios)):.2g}×"])
     table(["Without", *names, "Geometric mean"], rows)
@@ -113,7 +116,9 @@ def main():
     parser.add_argument("--problems", nargs="+", choices=suite.PROBLEMS, default=list(suite.PROBLEMS))
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--unet-seeds", type=int, help="default: as many as --seeds")
-    parser.add_argument("--long", nargs="+", choices=suite.PROBLEMS, help="the problems fitted for 10 min; default: all")
+    parser.add_argument(
+        "--long", nargs="+", choices=suite.PROBLEMS, help="the problems fitted for 10 min; default: all"
+    )
     options = parser.parse_args()
     print(hardware())
     contest = Contest(options.folder)

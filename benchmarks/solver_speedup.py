@@ -19,11 +19,10 @@ import numpy as np
 import suite
 import torch
 from export_speed import arguments, export, first_inputs
-from fno_speed import keep_freed_memory
 from scipy.fft import next_fast_len
 from scipy.interpolate import make_interp_spline
 from threadpoolctl import threadpool_limits
-from timing import hardware
+from timing import hardware, keep_freed_memory
 
 from litepde.evaluation.metrics import VARIANCE_FLOOR, Truth
 from litepde.problems.grid import PERIODIC, SMALLEST, shape_text

@@ -1,5 +1,6 @@
 """Side-by-side timing and peak memory, shared by the benchmarks."""
 
+import ctypes
 import os
 import platform
 import statistics
@@ -59,6 +60,14 @@ def peak_memory(work: Work) -> int:
     events = [event for event in profiler.profiler.kineto_results.events() if event.name() == "[memory]"]
     events.sort(key=lambda event: event.start_ns())
     return max(accumulate((event.nbytes() for event in events), initial=0))
+
+
+def keep_freed_memory():
+    """Stop glibc from returning freed memory to the system, which costs either side page faults by chance."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+        ctypes.CDLL(None).mallopt(mmap_max, 0)
 
 
 def hardware() -> str:

@@ -35,7 +35,8 @@ def hill(x, y):
 
 
 @pytest.mark.parametrize(
-    ("axes", "image"), [((0,), lambda x, y: hill(-x, y)), ((1,), lambda x, y: hill(x, -y)), ((0, 1), lambda x, y: hill(y, x))]
+    ("axes", "image"),
+    [((0,), lambda x, y: hill(-x, y)), ((1,), lambda x, y: hill(x, -y)), ((0, 1), lambda x, y: hill(y, x))],
 )
 def test_vectors_turn_with_the_grid(axes, image):
     frames, wanted = flow(hill), flow(image)

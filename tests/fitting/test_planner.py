@@ -84,7 +84,9 @@ def test_a_wave_without_its_velocity_needs_two_frames(plan_for):
 
 
 def test_spectral_mixing_stays_only_where_information_travels_far(plan_for):
-    near, far = (evolve(lambda start, k, t, d=d: start * np.exp(-1j * k * d * t), size=128, modes=14) for d in (0.05, 2))
+    near, far = (
+        evolve(lambda start, k, t, d=d: start * np.exp(-1j * k * d * t), size=128, modes=14) for d in (0.05, 2)
+    )
     assert [plan_for(u).model.network.rank > 0 for u in (near, far)] == [False, True]
 
 

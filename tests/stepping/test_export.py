@@ -10,7 +10,7 @@ import onnx
 import pytest
 import torch
 from exported import Exported, assert_close, assert_rolls_out_alike
-from toys import labelled, quick_fit, small_plan, stencil, waves
+from toys import hybrid_plan, labelled, quick_fit, small_plan, stencil, waves
 
 import litepde
 from litepde import LitePDEError
@@ -209,3 +209,16 @@ def test_telemetry_is_off_before_onnx_runtime_can_load():
     code = "import os, litepde.stepping.export; print(os.environ['ORT_DISABLE_TELEMETRY'])"
     environment = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
     assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True) == "1\n"
+
+
+@pytest.mark.parametrize("grid", [GRID, pytest.param((15,), marks=pytest.mark.slow)])
+def test_the_default_network_with_history_and_every_constraint(grid, tmp_path):
+    u, edge = np.exp(waves(6, 6, grid, 2)), {"field": "b", "axis": len(grid) - 1, "side": "last"}
+    constraints = {"conserved": ["a"], "positive": ["a", "b"], "fixed": [edge]}
+    plan, given = hybrid_plan(len(grid), history=2, constraints=constraints), {"parameters": {"angle": normal(6)}}
+    model = quick_fit(labelled(u, "ab"), 20, plan=plan, periodic="x" if len(grid) == 2 else "none", **given)
+    found = assert_rolls_out_alike(model, model.export(tmp_path / "auto.onnx"), u[:, :2], **given).rollout(
+        u[:, :2], 10, **given
+    )
+    assert found.min() > 0
+    assert np.array_equal(found[:, -1, 1, ..., -1], u[:, 1, 1, ..., -1])

@@ -132,7 +132,7 @@ class Automatic:
             self.reasons.append(f"In {count} differing trajectories {'; '.join(laws)}. Every step keeps that.")
         elif count < FEWEST_TRAJECTORIES:
             self.reasons.append(
-                f"No constraint is kept: that takes {FEWEST_TRAJECTORIES} differing trajectories, and there are {count}."
+                f"No constraint is kept: that takes {FEWEST_TRAJECTORIES} differing trajectories, not {count}."
             )
 
     def _try(self, device: torch.device) -> list[Symmetry]:
@@ -154,128 +154,18 @@ class Automatic:
         if not (self.steady or self.request.history) and min(max(t.split.train.lengths) for t in tasks) > 2:
             longer = trial(history=2)
             hidden = longer.error < HIDDEN_STATE * best.error
+            verdict = "the state is partly hidden, and two are read" if hidden else "one frame is enough"
             self.reasons.append(
-                f"Trials of {steps} steps gave a rollout error of {best.error:.2g} from one frame and {longer.error:.2g} "
-                f"from two, so {'the state is partly hidden, and two are read' if hidden else 'one frame is enough'}."
+                f"Trials of {steps} steps gave a rollout error of {best.error:.2g} from one frame and "
+                f"{longer.error:.2g} from two, so {verdict}."
             )
             if hidden:
                 best, model = longer, model.model_copy(update={"history": 2})
                 self._change(history=2)
         if not self.steady:  # An equilibrium is settled by the whole domain.
             self._settle_reach(trial(network=small.model_copy(update={"rank": 0})).loss / max(best.loss, 1e-30))
-        passes = (self.length.epochs or sizing.PASSES) * patches / designing.MINUTE_PATCHES[self.work.device]
-        return max(20, passes * step if self.length else min(passes * step, sizing.LONGEST_SECONDS))
-
-    def _change(self, **changes: Any) -> None:
-        self.model = self.model.model_copy(update=changes)
-        self.network = changes.get("network", self.network)
-
-    def _shaped(self) -> Hybrid:
-        """Choose what the spectrum decides: the patch, the modes and the sense of position."""
-        axes = self.schema.axes
-        bandwidths = [max(shares) for shares in zip(*(each.bandwidths() for each in self.evidence), strict=True)]
-        patch = designing.choose_patch(axes, bandwidths, self.work, self.seconds)
-        counts = [-(-size // side) for size, side in zip(self.work.grid, patch, strict=True)]
-        highest = [max(each) for each in zip(*(each.harmonics() for each in self.evidence), strict=True)]
-        # Along a closed axis the harmonics are half waves.
-        harmonics = [
-            min(k * (2 - axis.periodic), n // (1 + axis.periodic))
-            for k, axis, n in zip(highest, axes, counts, strict=True)
-        ]
-        what = (
-            "The answer takes up"
-            if self.steady
-            else f"A step changes the fields by {self.evidence[0].change():.2g} of their spread, and takes up"
-        )
-        self.reasons.append(
-            f"{what} {_listed([f'{share:.0%}' for share in bandwidths])} of the grid's wavenumbers, so a patch is "
-            f"{'×'.join(map(str, patch))} cells."
-        )
-        placed = [axis.name for axis, count in zip(axes, harmonics, strict=True) if count]
-        if placed:
-            self.reasons.append(
-                f"The data has a lasting pattern along {_listed(placed)}, so the network is told its position there."
-            )
-        return Hybrid(patch=patch, modes=min(16, max(counts) // 2 + 1), harmonics=tuple(harmonics))
-
-    def _stage(self, network: Hybrid, batch: int, steps: int) -> Stage:
-        early = not self.by_time and (self.model.history > 1 or any(each.start_differs() for each in self.evidence))
-        stage = designing.first_stage(network, batch, steps, by_time=self.by_time, favour_start=early)
-        fixed = any(task.statistics.holes is not None for task in self.tasks)
-        shifts = [
-            number
-            for number, count in enumerate(network.harmonics or [0] * len(network.patch))
-            if not (count or fixed)
-            and all((a := t.split.train.schema.axes[number]).periodic and a.even for t in self.tasks)
-        ]
-        return stage.model_copy(update={"shifts": tuple(shifts)})
-
-    def _keep_laws(self) -> None:
-        if len(self.tasks) > 1 or self.steady:
-            return
-        split = self.tasks[0].split
-        # Parts that were cut from the same trajectories are no further witnesses.
-        parts = (
-            [split.train]
-            if split.by_time or split.valid.schema.grid != split.train.schema.grid
-            else [split.train, split.valid]
-        )
-        kept, count = find_constraints(parts, self.tasks[0].statistics.scales)
-        self._change(constraints=kept)
-        edges = [f"{edge.field} at the {edge.side} {self.schema.axes[edge.axis].name}" for edge in kept.fixed]
-        laws = [
-            *([f"the mean of {_listed(kept.conserved)} is conserved"] if kept.conserved else []),
-            *([f"zero is a floor for {_listed(kept.positive)}"] if kept.positive else []),
-            *([f"values are fixed for {_listed(edges)}"] if edges else []),
-        ]
-        if laws:
-            self.reasons.append(f"In {count} differing trajectories {'; '.join(laws)}. Every step keeps that.")
-        elif count < FEWEST_TRAJECTORIES:
-            self.reasons.append(
-                f"No constraint is kept: that takes {FEWEST_TRAJECTORIES} differing trajectories, and there are {count}."
-            )
-
-    def _try(self, device: torch.device) -> list[Symmetry]:
-        """Settle the history and the spectral branch, and return the symmetries."""
-        small = designing.sized(self.network, designing.LADDER[0])
-        batch, model = designing.choose_batch(small, self.work, 10), self.model.model_copy(update={"network": small})
-        seconds = min(self.seconds, self.length.steps * designing.MINUTE_STEP) if self.length.steps else self.seconds
-        usual, most = (int(share * seconds / self.work.step_seconds(model, batch)) for share in TRIAL_SHARES)
-        if most < TRIAL_STEPS[0]:
-            self.reasons.append("The run is too short for trials, so hidden state and symmetries are not looked for.")
-            return []
-        steps, tasks = min(max(usual, TRIAL_STEPS[0]), TRIAL_STEPS[1]), [for_model(t, model) for t in self.tasks]
-        stage = self._stage(small, batch, steps)
-
-        def trial(**changes: Any) -> Trial:
-            return try_out(model.model_copy(update=changes), stage, steps, tasks, self.request.first_seed, device)
-
-        best = trial()
-        if not (self.steady or self.request.history) and min(max(t.split.train.lengths) for t in tasks) > 2:
-            longer = trial(history=2)
-            hidden = longer.error < HIDDEN_STATE * best.error
-            self.reasons.append(
-                f"Trials of {steps} steps gave a rollout error of {best.error:.2g} from one frame and {longer.error:.2g} "
-                f"from two, so {'the state is partly hidden, and two are read' if hidden else 'one frame is enough'}."
-            )
-            if hidden:
-                best, model = longer, model.model_copy(update={"history": 2})
-                self._change(history=2)
-        ratio = trial(network=small.model_copy(update={"rank": 0})).loss / max(best.loss, 1e-30)
-        verdict = (
-            "a step is local, and it is left out"
-            if ratio < LOCAL
-            else "information travels far in a step, and it stays"
-        )
-        self.reasons.append(f"Without spectral mixing a trial had {ratio:.2f} times the loss, so {verdict}.")
-        self._change(network=self.network.model_copy(update={"rank": 0} if ratio < LOCAL else {}))
-        passes = (
-            self.seconds
-            / designing.MINUTE_STEP
-            * designing.choose_batch(small, self.work, self.seconds)
-            / self.work.windows
-        )
-        return find_symmetries(best, tasks[0]) if len(tasks) == 1 and passes > MANY_PASSES else []
+        seen = designing.choose_batch(small, self.work, self.seconds) * self.seconds / designing.MINUTE_STEP
+        return find_symmetries(best, tasks[0]) if len(tasks) == 1 and seen > MANY_PASSES * self.work.windows else []
 
     def _settle_reach(self, ratio: float) -> None:
         verdict = "a step is local, and it is left out" if ratio < LOCAL else "information travels far, and it stays"
@@ -286,9 +176,8 @@ class Automatic:
     def _say_of(self, stage: Stage) -> None:
         names = [axis.name for axis in self.schema.axes]
         if stage.shifts:
-            self.reasons.append(
-                f"Position does not matter along {_listed([names[n] for n in stage.shifts])}, so batches are shifted there."
-            )
+            shifted = _listed([names[n] for n in stage.shifts])
+            self.reasons.append(f"Position does not matter along {shifted}, so batches are shifted there.")
         if stage.symmetries:
             moves = [
                 f"{'reversing' if len(each.axes) == 1 else 'exchanging'} {_listed([names[n] for n in each.axes])}"
@@ -318,9 +207,8 @@ class Automatic:
         self.length = self.length or sizing.choose_length(self.work, self.model, batch)
         steps = self.work.steps(self.length, self.model, batch)
         speed = f", at the {self.work.measured / 1e9:.0f} GFLOP/s measured here," if self.work.measured else ""
-        self.reasons.append(
-            f"The run{speed} has about {float(f'{steps:.2g}'):,.0f} steps of this size, over {self.work.windows:,} windows."
-        )
+        about = f"{float(f'{steps:.2g}'):,.0f}"
+        self.reasons.append(f"The run{speed} has about {about} steps of this size, for {self.work.windows:,} windows.")
         first = self._stage(self.network, batch, steps).model_copy(update={"symmetries": tuple(symmetries)})
         if base:
             first = first.model_copy(update={"learning_rate": first.learning_rate / 3})

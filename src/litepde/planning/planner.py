@@ -197,7 +197,8 @@ def describe_plan(run: Run) -> str:
     match network := model.network:
         case Hybrid():
             spectral = f"rank {network.rank}" if network.rank else "local"
-            name = f"hybrid, patches of {'×'.join(map(str, network.patch))}, width {network.width}, {network.depth} blocks, {spectral}"
+            patch = "×".join(map(str, network.patch))
+            name = f"hybrid, patches of {patch}, width {network.width}, {network.depth} blocks, {spectral}"
         case Fourier():
             rank = "dense" if network.dense else f"rank {network.rank}"
             kind = "FNO-ST" if network.space_time else "FNO-S"
