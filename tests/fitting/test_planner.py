@@ -73,8 +73,8 @@ def test_a_drift_to_one_side_is_not_mirrored(plan_for):
 
 def test_a_velocity_changes_sign_in_the_mirror(plan_for):
     options = {"trajectories": 24, "frames": 12, "grid": (64,), "time_step": 0.5, "quiet": True}
-    slope = np.gradient(litepde.simulate("kuramoto-sivashinsky", **options).to_numpy(), axis=-1)
     u = litepde.simulate("kuramoto-sivashinsky", **options).to_numpy()
+    slope = np.gradient(u, axis=-1)
     odd = [bool(plan_for(labelled(values), periodic="x").stages[0].symmetries[0].negate) for values in (u, slope)]
     assert sorted(odd) == [False, True]
 
@@ -84,17 +84,23 @@ def test_a_wave_without_its_velocity_needs_two_frames(plan_for):
 
 
 def test_spectral_mixing_stays_only_where_information_travels_far(plan_for):
-    near, far = (
-        evolve(lambda start, k, t, d=d: start * np.exp(-1j * k * d * t), size=128, modes=14) for d in (0.05, 2)
-    )
-    assert [plan_for(u).model.network.rank > 0 for u in (near, far)] == [False, True]
+    """A trial cannot learn the far reaction in time, and that is no evidence that it is local."""
+
+    def reacting(distance):
+        frames = [evolve(lambda start, k, t: start / 8 + 0 * t, frames=1, size=128, modes=14)]
+        for _ in range(11):
+            frames.append(frames[-1] + 0.2 * np.sin(3 * np.roll(frames[-1], distance, -1)))
+        return np.concatenate(frames, 1)
+
+    assert [plan_for(reacting(distance)).model.network.rank > 0 for distance in (1, 60)] == [False, True]
+    assert plan_for(evolve(lambda start, k, t: start * np.exp(-2j * k * t), size=128, modes=14)).model.network.rank
 
 
 def test_smoother_data_gets_larger_patches_and_longer_runs_larger_networks(plan_for):
     rough, smooth = (evolve(lambda start, k, t: start * np.exp(-0.1j * k * t), size=512, modes=m) for m in (200, 8))
     assert plan_for(rough, 5).model.network.patch < plan_for(smooth, 5).model.network.patch
-    short, long = (plan_for(rough, steps, history=1).model.network for steps in (5, 50_000))
-    assert short.width * short.depth < long.width * long.depth
+    short, long = (plan_for(waves(64, 21, (48, 48)), steps, history=1).model.network for steps in (5, 50_000))
+    assert short.width * short.hidden < long.width * long.hidden
 
 
 def test_bandwidth_is_the_share_of_wavenumbers_that_change():
@@ -146,7 +152,7 @@ def test_the_saved_plan_reruns_to_the_same_model(tmp_path, capsys):
     assert np.array_equal(first.rollout(u[:, :1], 2), again.rollout(u[:, :1], 2))
 
 
-@pytest.mark.parametrize("size", [24, 61])
+@pytest.mark.parametrize("size", [24, 40, 61])
 def test_the_default_model_answers_on_other_grids(size):
     model = litepde.fit(waves(24, grid=(37,)), steps=300, quiet=True)
     other = waves(4, grid=(size,), seed=1)

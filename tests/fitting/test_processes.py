@@ -131,6 +131,15 @@ def test_a_full_disk_leaves_the_previous_checkpoint_whole(folder, monkeypatch):
     assert same_weights(quick_fit(U, 8, out="model", resume=True), quick_fit(U, 8))
 
 
+@pytest.mark.slow
+def test_two_processes_plan_and_train_one_default_model(folder):
+    (first, first_status), second = ended(launch("fit u.npy --out model --budget 30s"))
+    assert (first_status, second) == (0, ("", 0)), first
+    model = litepde.load("model")
+    assert any("Trials" in reason for reason in model.plan.reasons)
+    assert model.scores.vrmse < 0.05
+
+
 def test_a_step_never_reads_a_value_back_to_the_host(monkeypatch):
     """On a GPU, each of these would make the host wait for the device."""
     used, real = set(), loop.Loop._step
@@ -145,6 +154,7 @@ def test_a_step_never_reads_a_value_back_to_the_host(monkeypatch):
             real(*arguments)
 
     monkeypatch.setattr(loop.Loop, "_step", step)
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)  # Take the paths that a GPU takes.
     u = waves()
     u[..., 3] = np.nan
     quick_fit(u, plan=small_plan(stages=STAGES), parameters={"Ra": np.logspace(3, 8, 12)})

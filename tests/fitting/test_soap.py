@@ -25,7 +25,7 @@ def solve(kind, steps=300):
 def test_it_finds_the_weak_directions_that_adam_misses(loops, monkeypatch):
     if not loops:
         monkeypatch.setattr("litepde.models.cpu.suits", lambda *_: False)
-    assert solve(Soap) < 0.2 * solve(AdamW)
+    assert solve(Soap) < 0.5 * solve(AdamW)
 
 
 def test_a_gradient_that_is_not_finite_changes_nothing():

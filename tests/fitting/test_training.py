@@ -6,7 +6,7 @@ import time
 import numpy as np
 import pytest
 import torch
-from toys import learned_alike, quick_fit, same_weights, small_plan, stencil, waves
+from toys import hybrid_plan, labelled, learned_alike, quick_fit, same_weights, small_plan, stencil, waves
 
 import litepde
 from litepde import LitePDEError
@@ -15,6 +15,7 @@ from litepde.plan import Stage
 from litepde.training import clock, memory
 from litepde.training.objective import Objective
 from litepde.training.optimiser import AdamW
+from litepde.training.soap import Soap
 
 STAGES = [
     {"batch": 16, "learning_rate": 0.01, "noise": 0.05, "clip": 1.0, "cold_starts": "anywhere"},
@@ -27,8 +28,8 @@ STAGES = [
 def ctrl_c(monkeypatch):
     """Makes the process get SIGINT during the optimiser steps with the given numbers. Returns the rates."""
 
-    def arrange(*numbers):
-        real, rates = AdamW.step, []
+    def arrange(*numbers, optimiser=AdamW):
+        real, rates = optimiser.step, []
 
         def step(self, done):
             real(self, done)
@@ -36,7 +37,7 @@ def ctrl_c(monkeypatch):
             if len(rates) in numbers:
                 signal.raise_signal(signal.SIGINT)
 
-        monkeypatch.setattr(AdamW, "step", step)
+        monkeypatch.setattr(optimiser, "step", step)
         return rates
 
     return arrange
@@ -60,6 +61,21 @@ def test_interrupted_runs_end_bit_for_bit_like_an_uninterrupted_one(own, tmp_pat
     assert same_weights(model, whole)
     assert model.scores.to_dict() == whole.scores.to_dict()
     assert not (tmp_path / "checkpoint.safetensors").exists()
+
+
+def test_so_does_the_default_model_with_its_noise_shifts_and_reflections(tmp_path, ctrl_c):
+    first = {"optimiser": "soap", "error_noise": 0.5, "shifts": [0], "symmetries": [{"axes": [0]}]}
+    plan = hybrid_plan(stages=[first, first | {"unroll": 2, "favour_start": True}], constraints={"conserved": ["u"]})
+    whole = quick_fit(labelled(waves()), 60, plan=plan)
+    ctrl_c(3, 23, 41, optimiser=Soap)
+    runs = [quick_fit(labelled(waves()), 60, plan=plan, out=tmp_path, resume=True) for _ in range(4)]
+    assert [run.interrupted for run in runs] == [True, True, True, False]
+    assert same_weights(runs[-1], whole)
+
+
+def test_a_series_that_cannot_be_predicted_is_no_worse_than_persistence():
+    walk = np.random.default_rng(0).normal(size=(1, 120, 1, 16)).cumsum(1)
+    assert litepde.fit(walk, steps=150, quiet=True).scores.skill > -0.02
 
 
 def test_a_run_killed_outright_resumes_bit_for_bit(tmp_path):

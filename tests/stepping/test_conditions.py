@@ -112,10 +112,11 @@ def test_shifts_commute_with_the_model_along_the_periodic_axis_only(name):
     assert errors[1] > 10 * errors[0]
 
 
-def test_a_fixed_source_on_a_periodic_axis_is_learned():
+@pytest.mark.parametrize("name", ["auto", "fno-s"])
+def test_a_fixed_source_on_a_periodic_axis_is_learned(name):
     source = 0.2 * np.arange(8).reshape(-1, 1, 1) * np.cos(3 * 2 * np.pi * np.arange(16) / 16)
-    model = litepde.fit(waves(24, speed=0, diffusivity=0) + source, steps=100, periodic="x", quiet=True)
-    assert model.plan.model.position
+    model = litepde.fit(waves(24, speed=0, diffusivity=0) + source, model=name, steps=100, periodic="x", quiet=True)
+    assert model.plan.model.position or model.plan.model.network.harmonics == (3,)
     assert model.scores.skill > 0.8
 
 

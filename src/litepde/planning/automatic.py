@@ -162,7 +162,7 @@ class Automatic:
             if hidden:
                 best, model = longer, model.model_copy(update={"history": 2})
                 self._change(history=2)
-        if not self.steady:  # An equilibrium is settled by the whole domain.
+        if best.learned and not self.steady:  # An equilibrium is settled by the whole domain.
             self._settle_reach(trial(network=small.model_copy(update={"rank": 0})).loss / max(best.loss, 1e-30))
         seen = designing.choose_batch(small, self.work, self.seconds) * self.seconds / designing.MINUTE_STEP
         return find_symmetries(best, tasks[0]) if len(tasks) == 1 and seen > MANY_PASSES * self.work.windows else []

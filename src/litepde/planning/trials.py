@@ -30,6 +30,7 @@ VALIDATION = Validation(count=1, rollouts=8, horizon=8)
 ALIKE = 1.06
 """A symmetry holds if it raises a trial model's error by less than this factor."""
 MOST_SIGNS = 16
+LEARNED = 0.7
 
 
 class Trial(NamedTuple):
@@ -39,6 +40,8 @@ class Trial(NamedTuple):
     """In one step, over the last third of training."""
     error: float
     """Over short rollouts from the validation data."""
+    learned: bool
+    """Whether the loss fell well below that of the first steps. If not, the trial says little about the data."""
 
 
 def try_out(model: Model, stage: Stage, steps: int, tasks: Sequence[Task], seed: int, device: torch.device) -> Trial:
@@ -52,8 +55,10 @@ def try_out(model: Model, stage: Stage, steps: int, tasks: Sequence[Task], seed:
         stepper.fix_mask(task.statistics.holes)
     if stopped_by := Loop(run, tasks, Team(), Clock(quiet=True), None, lambda *_: None).train():
         signal.raise_signal(stopped_by)  # There is nothing to save yet.
-    losses = [entry["loss"] for entry in run.progress.log if "loss" in entry and 3 * entry["step"] > 2 * steps]
-    return Trial(run.steppers[0], fmean(losses), run.progress.best_error)
+    losses = {entry["step"]: entry["loss"] for entry in run.progress.log if "loss" in entry}
+    early = fmean(losses[step] for step in sorted(losses)[:3])
+    late = fmean(loss for step, loss in losses.items() if 3 * step > 2 * steps)
+    return Trial(run.steppers[0], late, run.progress.best_error, late < LEARNED * early)
 
 
 def _candidates(stepper: Stepper, axes: tuple[int, ...]) -> Iterator[Symmetry]:
@@ -73,7 +78,7 @@ def _candidates(stepper: Stepper, axes: tuple[int, ...]) -> Iterator[Symmetry]:
 def find_symmetries(trial: Trial, task: Task) -> list[Symmetry]:
     """Return the reflections of the validation data that the model, which never saw one, predicts as well."""
     stepper, schema = trial.stepper, task.split.valid.schema
-    if stepper.holes is not None:
+    if stepper.holes is not None or not trial.learned:  # A model that has learned little is as wrong on any data.
         return []
     windows = Windows(task.split.valid, history=stepper.reads, pad_start=True)
     count = min(32, max(4, 4 * batch_size(stepper.device, schema.grid)))
@@ -83,15 +88,7 @@ def find_symmetries(trial: Trial, task: Task) -> list[Symmetry]:
         place = stepper.device, stepper.dtype
         return objective(frames.to(*place), conditions.to(*place)).mean().item()
 
-    # A model that has learned little is as wrong on any data.
-    plain, frames = error(*batch), batch[0]
-    unchanged = frames[:, -2:-1] if stepper.reads else stepper.fields.mean.cpu().expand_as(frames)
-    if (
-        not plain
-        < 0.7 * objective.loss(*(x.to(stepper.device, stepper.dtype) for x in (unchanged, frames[:, -1:]))).mean()
-    ):
-        return []
-    found, numbers = [], range(len(schema.axes))
+    plain, found, numbers = error(*batch), [], range(len(schema.axes))
     for axes in (*combinations(numbers, 1), *combinations(numbers, 2)):
         allowed = (symmetry for symmetry in _candidates(stepper, axes) if not obstacle(schema, symmetry))
         holding = (symmetry for symmetry in allowed if error(*Reflection(schema, symmetry)(*batch)) < ALIKE * plain)

@@ -56,11 +56,13 @@ class Blueprint(Record):
     def wide(self) -> bool:
         return needs_float64(self.scales)
 
+    def resolved_axes(self, axes: Sequence[Axis]) -> Sequence[Axis]:
+        """A Fourier network runs on any grid of the domain. The others know one cell size."""
+        return axes if isinstance(self.model.network, Fourier) else self.data.axes
+
     def working_axes(self, axes: Sequence[Axis]) -> list[Axis]:
         """Return the grid on which the network steps data that is on these axes."""
-        network = self.model.network
-        # A Fourier network runs on any grid of the domain; the others know one cell size.
-        inner = [without_repeat(axis) for axis in (axes if isinstance(network, Fourier) else self.data.axes)]
+        network, inner = self.model.network, [without_repeat(axis) for axis in self.resolved_axes(axes)]
         if not isinstance(network, Hybrid):
             return inner
         if len(network.patch) != len(inner) or len(network.harmonics) not in (0, len(inner)):

@@ -1,6 +1,8 @@
 """Moving fields between two grids of one domain, one matrix per axis."""
 
 from collections.abc import Sequence
+from functools import reduce
+from itertools import pairwise, starmap
 
 import numpy as np
 import torch
@@ -61,20 +63,21 @@ def resized(axis: Axis, size: int) -> Axis:
 
 
 class Resampler(nn.Module):
-    """Moves the last axes of a tensor from one grid to another. Between equal grids it does nothing."""
+    """Moves the last axes of a tensor through some grids in turn. Between equal grids it does nothing."""
 
-    def __init__(self, source: Sequence[Axis], target: Sequence[Axis]) -> None:
+    def __init__(self, *grids: Sequence[Axis]) -> None:
         super().__init__()
         self.moves: list[tuple[int, int]] = []
-        self.loses_detail = any(
-            a.size - a.repeats_end > b.size - b.repeats_end for a, b in zip(source, target, strict=True)
-        )
-        for dim, start, end in zip(range(-len(source), 0), source, target, strict=True):
-            if start.size - start.repeats_end != end.size - end.repeats_end:
-                self.register_buffer(f"matrix{-dim}", torch.from_numpy(resampling(start, end)).float(), False)
-            elif start.size == end.size:
+        self.loses_detail = False
+        for dim, route in enumerate(zip(*grids, strict=True), -len(grids[0])):
+            sizes = [axis.size - axis.repeats_end for axis in route]
+            self.loses_detail |= min(sizes) < sizes[0]
+            if len(set(sizes)) > 1:
+                matrix = reduce(np.matmul, reversed(list(starmap(resampling, pairwise(route)))))
+                self.register_buffer(f"matrix{-dim}", torch.from_numpy(matrix).float(), False)
+            elif route[0].size == route[-1].size:
                 continue
-            self.moves.append((dim, end.size))
+            self.moves.append((dim, route[-1].size))
 
     def forward(self, values: Tensor) -> Tensor:
         for dim, size in self.moves:

@@ -128,7 +128,9 @@ class Stepper(nn.Module):
         self.keeper = Keeper(blueprint, self.axes, self.may_be_masked) if blueprint.model.constraints else None
         self.differences = isinstance(blueprint.model.network, Hybrid) and self.reads > 1
         inner = blueprint.working_axes(self.axes)
-        self.inward, self.outward = Resampler(self.axes, inner), Resampler(inner, self.axes)
+        # What the network gives beyond the grid that it was trained on had no part in its loss, and must not get out.
+        route = self.axes, blueprint.resolved_axes(self.axes), inner
+        self.inward, self.outward = Resampler(*route), Resampler(*reversed(route))
         self.register_buffer("geometry", _geometry(blueprint, inner), False)
         self.register_buffer("holes", None, False)
         self.fixed_mask: np.ndarray | None = None

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from litepde.data.windows import Windows
-from litepde.plan import Plan, Stage
+from litepde.plan import Hybrid, Plan, Stage
 from litepde.stepping.building import restore, share, snapshot, transduce, weights_of
 from litepde.stepping.team import Team
 from litepde.training.batches import Batch, Batches
@@ -108,7 +108,9 @@ class Loop:
         for name, value in saved.items():
             run.moments[name].copy_(value)
         self.validator = Validator(run.steppers, self.tasks, plan.validation, self.team)
-        if not run.best and (stage.transduce or run.pretrained):
+        # The hybrid network starts as persistence, which one noisy series may give no way to beat.
+        persists = isinstance(plan.model.network, Hybrid) and any(task.split.by_time for task in self.tasks)
+        if not run.best and (stage.transduce or run.pretrained or persists):
             self._validate()
         self._mode(training=True)
         if progress.began is None:
