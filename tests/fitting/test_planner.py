@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
-from toys import labelled, waves
+import xarray as xr
+from scipy.linalg import expm
+from toys import hybrid_plan, labelled, waves
 
 import litepde
 from litepde.data.statistics import measure
@@ -83,6 +85,13 @@ def test_a_wave_without_its_velocity_needs_two_frames(plan_for):
     assert plan_for(evolve(lambda start, k, t: start * np.cos(0.15 * k * t), frames=20)).model.history == 2
 
 
+def test_so_does_one_that_starts_in_motion(plan_for):
+    def wave(phase, seed):
+        return evolve(lambda start, k, t: start * np.cos(0.08 * k * t + phase), frames=20, seed=seed)
+
+    assert plan_for(wave(0, 0) + wave(np.pi / 2, 1)).model.history == 2
+
+
 def test_spectral_mixing_stays_only_where_information_travels_far(plan_for):
     """A trial cannot learn the far reaction in time, and that is no evidence that it is local."""
 
@@ -113,6 +122,43 @@ def test_position_matters_only_along_the_forced_axis():
     assert evidence(u).harmonics() == [0, 0]
     forced = u + 0.2 * np.arange(6).reshape(-1, 1, 1, 1) * np.cos(3 * 2 * np.pi * np.arange(24) / 24)
     assert evidence(forced).harmonics() == [0, 3]
+
+
+def through_a_medium(contrast, count=40):
+    """Smooth lines with no mean, carried at a speed that varies along a ring."""
+    x, k = 2 * np.pi * np.arange(64) / 64, np.arange(33)
+    slope = np.fft.irfft(1j * k[:, None] * np.fft.rfft(np.eye(64), axis=0), axis=0)
+    step = expm(-0.08 * (1 + contrast * np.sin(x))[:, None] * slope)
+    start = evolve(lambda start, k, t: start + 0 * t, count=count, frames=1, modes=4)
+    return np.concatenate([start @ np.linalg.matrix_power(step.T, t) for t in range(12)], 1).astype(np.float32)
+
+
+@pytest.mark.parametrize(("contrast", "steps", "matters"), [(0.7, 5, True), (0.08, 3000, True), (0, 3000, False)])
+def test_a_medium_that_varies_is_noticed(plan_for, contrast, steps, matters):
+    plan = plan_for(through_a_medium(contrast), steps)
+    assert (plan.model.network.harmonics[0] > 0, not plan.stages[0].shifts) == (matters, matters)
+
+
+def test_a_shape_that_only_a_parameter_scales_is_learned():
+    x, load = 2 * np.pi * np.arange(48) / 48, np.linspace(-1, 1, 80)[np.random.default_rng(0).permutation(80)]
+    data = xr.Dataset({"w": (("sample", "x"), np.outer(load, np.sin(x) + np.cos(3 * x))), "load": ("sample", load)})
+    assert litepde.fit(data, inputs="load", targets="w", steps=200, quiet=True).scores.vrmse < 0.2
+
+
+def test_fine_tuning_does_not_shift_a_fixed_forcing(plan_for):
+    u = waves(24, grid=(32,))
+    forced = u + 0.3 * np.arange(8).reshape(-1, 1, 1) * np.cos(2 * np.pi * np.arange(32) / 32)
+    base = litepde.fit(u, plan=hybrid_plan(predict="state"), steps=2, quiet=True)
+    plan = plan_for(forced, base=base)
+    assert (plan.stages[0].shifts, plan.model.position, plan.model.predict) == ((), True, "state")
+
+
+def test_a_reused_plan_says_what_the_new_data_breaks_and_not_its_old_reasons():
+    plan = litepde.fit(labelled(waves()), steps=2, quiet=True).plan
+    growing = labelled(waves() + 0.3 * np.arange(8).reshape(-1, 1, 1))
+    assert litepde.fit(labelled(waves(seed=1)), plan=plan, quiet=True).plan.reasons == ()
+    (reason,) = litepde.fit(growing, plan=plan, quiet=True).plan.reasons
+    assert "conserves the mean of u, and this data does not" in reason
 
 
 def test_a_start_that_fades_fast_differs():

@@ -62,3 +62,25 @@ def test_a_negative_start_is_not_forced_up():
 def test_constraints_that_do_not_fit_the_data_are_refused(constraints, message):
     with pytest.raises(litepde.LitePDEError, match=message):
         wild(labelled(waves()), constraints)
+
+
+def test_gradients_stay_finite_with_a_mask_a_constant_field_history_and_constraints():
+    u = np.exp(waves(fields=2))
+    u[:, :, 1], u[..., 4:6] = 3, np.nan
+    plan = hybrid_plan(history=2, constraints={"conserved": ["a"], "positive": ["a"]})
+    model, start = quick_fit(labelled(u, "ab"), plan=plan), torch.tensor(u[:2, :2], requires_grad=True)
+    model.rollout(start, 2).nansum().backward()
+    assert start.grad[~start.isnan()].isfinite().all()
+
+
+def test_an_edge_is_fixed_only_on_grids_whose_last_cell_lies_on_it():
+    def heat(size):
+        x = np.linspace(0, 1, size)
+        u = np.linspace(1, 2, 6)[:, None, None] * np.exp(-0.2 * np.arange(4))[:, None] * np.sin(np.pi * x)
+        return labelled(u[:, :, None]).assign_coords(x=x)
+
+    plan = hybrid_plan(constraints={"fixed": [{"field": "u", "axis": 0, "side": "first"}]})
+    model = quick_fit(heat(16), plan=plan, periodic="none")
+    nodes, cells = (litepde.open_dataset(heat(32), periodic="none", coarsen=factor) for factor in (1, 4))
+    assert not model.stepper.at(nodes.schema.axes).keeper.free.all()
+    assert model.stepper.at(cells.schema.axes).keeper.free.all()

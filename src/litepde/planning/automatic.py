@@ -1,8 +1,9 @@
 """What `--model auto` does: measure the data and the machine, try what is in doubt, and say why."""
 
 from collections.abc import Sequence
+from itertools import compress
 from math import prod
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -13,7 +14,7 @@ from litepde.planning.evidence import Evidence
 from litepde.planning.laws import FEWEST_TRAJECTORIES, find_constraints
 from litepde.planning.preparing import for_model
 from litepde.planning.request import Request
-from litepde.planning.trials import Trial, find_symmetries, try_out
+from litepde.planning.trials import Trial, find_symmetries, missed_harmonics, try_out
 from litepde.training.clock import Clock
 from litepde.training.validation import Task
 
@@ -53,8 +54,14 @@ class Automatic:
         self.by_time = any(task.split.by_time for task in tasks)
         self.reasons: list[str] = []
         self.seconds = self._seconds(designing.MINUTE_STEP)
-        self.network = self._shaped()
-        self.model = Model(network=self.network, predict="state" if self.steady else "change")
+        self.model = Model(network=self._shaped(), predict="state" if self.steady else "change")
+        self.placed = [False] * len(work.grid)
+        """The axes along which position matters."""
+        self._place([max(each) for each in zip(*(each.harmonics() for each in self.evidence), strict=True)])
+
+    @property
+    def network(self) -> Hybrid:
+        return cast(Hybrid, self.model.network)
 
     def _seconds(self, step: float) -> float:
         """Return about how long the run is to be, on the usual machine if no budget says."""
@@ -68,20 +75,13 @@ class Automatic:
 
     def _change(self, **changes: Any) -> None:
         self.model = self.model.model_copy(update=changes)
-        self.network = changes.get("network", self.network)
 
     def _shaped(self) -> Hybrid:
-        """Choose what the spectrum decides: the patch, the modes and the sense of position."""
+        """Choose what the spectrum decides: the patch and the modes."""
         axes = self.schema.axes
         bandwidths = [max(shares) for shares in zip(*(each.bandwidths() for each in self.evidence), strict=True)]
         patch = designing.choose_patch(axes, bandwidths, self.work, self.seconds)
         counts = [-(-size // side) for size, side in zip(self.work.grid, patch, strict=True)]
-        highest = [max(each) for each in zip(*(each.harmonics() for each in self.evidence), strict=True)]
-        # Along a closed axis the harmonics are half waves.
-        harmonics = [
-            min(k * (2 - axis.periodic), n // (1 + axis.periodic))
-            for k, axis, n in zip(highest, axes, counts, strict=True)
-        ]
         what = (
             "The answer takes up"
             if self.steady
@@ -91,12 +91,19 @@ class Automatic:
             f"{what} {_listed([f'{share:.0%}' for share in bandwidths])} of the grid's wavenumbers, so a patch is "
             f"{'×'.join(map(str, patch))} cells."
         )
-        placed = [axis.name for axis, count in zip(axes, harmonics, strict=True) if count]
-        if placed:
-            self.reasons.append(
-                f"The data has a lasting pattern along {_listed(placed)}, so the network is told its position there."
-            )
-        return Hybrid(patch=patch, modes=min(16, max(counts) // 2 + 1), harmonics=tuple(harmonics))
+        return Hybrid(patch=patch, modes=min(16, max(counts) // 2 + 1), harmonics=(0,) * len(axes))
+
+    def _place(self, highest: Sequence[int]) -> None:
+        """Tell the network its position along the axes where the physics varies, up to these wavenumbers."""
+        harmonics = list(self.network.harmonics)
+        for number, (axis, wavenumber, side) in enumerate(
+            zip(self.schema.axes, highest, self.network.patch, strict=True)
+        ):
+            if wavenumber and not self.placed[number]:
+                count, self.placed[number] = -(-self.work.grid[number] // side), True
+                # Along a closed axis the harmonics are half waves.
+                harmonics[number] = min(wavenumber, count // 2) if axis.periodic else min(2 * wavenumber, count)
+        self._change(network=self.network.model_copy(update={"harmonics": tuple(harmonics)}))
 
     def _stage(self, network: Hybrid, batch: int, steps: int) -> Stage:
         early = not self.by_time and (self.model.history > 1 or any(each.start_differs() for each in self.evidence))
@@ -104,8 +111,8 @@ class Automatic:
         fixed = any(task.statistics.holes is not None for task in self.tasks)
         shifts = [
             number
-            for number, count in enumerate(network.harmonics or [0] * len(network.patch))
-            if not (count or fixed)
+            for number, placed in enumerate(self.placed)
+            if not (placed or fixed)
             and all((a := t.split.train.schema.axes[number]).periodic and a.even for t in self.tasks)
         ]
         return stage.model_copy(update={"shifts": tuple(shifts)})
@@ -137,35 +144,53 @@ class Automatic:
 
     def _try(self, device: torch.device) -> list[Symmetry]:
         """Settle the history and the spectral branch, and return the symmetries."""
-        small = designing.sized(self.network, designing.LADDER[0])
-        batch, model = designing.choose_batch(small, self.work, 10), self.model.model_copy(update={"network": small})
+
+        def small(**changes: Any) -> Hybrid:
+            return designing.sized(self.network.model_copy(update=changes), designing.LADDER[0])
+
+        batch = designing.choose_batch(small(), self.work, 10)
         seconds = min(self.seconds, self.length.steps * designing.MINUTE_STEP) if self.length.steps else self.seconds
-        usual, most = (int(share * seconds / self.work.step_seconds(model, batch)) for share in TRIAL_SHARES)
-        if most < TRIAL_STEPS[0]:
-            self.reasons.append("The run is too short for trials, so hidden state and symmetries are not looked for.")
+        each = self.work.step_seconds(Model(network=small()), batch)
+        usual, most = (int(share * seconds / each) for share in TRIAL_SHARES)
+        seen = designing.choose_batch(small(), self.work, self.seconds) * self.seconds / designing.MINUTE_STEP
+        reflects = len(self.tasks) == 1 and seen > MANY_PASSES * self.work.windows
+        if self.steady and not reflects:
             return []
-        steps, tasks = min(max(usual, TRIAL_STEPS[0]), TRIAL_STEPS[1]), [for_model(t, model) for t in self.tasks]
-        stage = self._stage(small, batch, steps)
+        if most < TRIAL_STEPS[0]:
+            missed = "symmetries" if self.steady else "hidden state and symmetries"
+            self.reasons.append(f"The run is too short for trials, so {missed} are not looked for.")
+            return []
+        steps = min(max(usual, TRIAL_STEPS[0]), TRIAL_STEPS[1])
+        tasks = [for_model(task, self.model) for task in self.tasks]
 
-        def trial(**changes: Any) -> Trial:
-            return try_out(model.model_copy(update=changes), stage, steps, tasks, self.request.first_seed, device)
+        def trial(history: int = 0, **changes: Any) -> Trial:
+            model = self.model.model_copy(
+                update={"network": small(**changes), "history": history or self.model.history}
+            )
+            return try_out(model, stage, steps, tasks, self.request.first_seed, device)
 
+        stage = self._stage(small(), batch, steps)
         best = trial()
         if not (self.steady or self.request.history) and min(max(t.split.train.lengths) for t in tasks) > 2:
-            longer = trial(history=2)
-            hidden = longer.error < HIDDEN_STATE * best.error
-            verdict = "the state is partly hidden, and two are read" if hidden else "one frame is enough"
-            self.reasons.append(
-                f"Trials of {steps} steps gave a rollout error of {best.error:.2g} from one frame and "
-                f"{longer.error:.2g} from two, so {verdict}."
-            )
-            if hidden:
-                best, model = longer, model.model_copy(update={"history": 2})
-                self._change(history=2)
+            best = self._settle_history(best, trial(history=2), steps)
         if best.learned and not self.steady:  # An equilibrium is settled by the whole domain.
-            self._settle_reach(trial(network=small.model_copy(update={"rank": 0})).loss / max(best.loss, 1e-30))
-        seen = designing.choose_batch(small, self.work, self.seconds) * self.seconds / designing.MINUTE_STEP
-        return find_symmetries(best, tasks[0]) if len(tasks) == 1 and seen > MANY_PASSES * self.work.windows else []
+            self._settle_reach(trial(rank=0).loss / max(best.loss, 1e-30))
+            self._place(missed_harmonics(best, tasks[0], self.network.patch))
+        return find_symmetries(best, tasks[0]) if reflects else []
+
+    def _settle_history(self, shorter: Trial, longer: Trial, steps: int) -> Trial:
+        """Rollouts start from one frame. Where that leaves both models guessing, their single steps decide."""
+        guessing = not shorter.learned and longer.error < 1.1 * shorter.error
+        if longer.error < HIDDEN_STATE * shorter.error or (guessing and longer.loss < HIDDEN_STATE**2 * shorter.loss):
+            best, verdict = longer, "the state is partly hidden, and two are read"
+            self._change(history=2)
+        else:
+            best, verdict = shorter, "one frame is enough" if shorter.learned else "a second shows no gain"
+        self.reasons.append(
+            f"Trials of {steps} steps gave errors of {shorter.loss:.2g} in a step and {shorter.error:.2g} in a rollout "
+            f"from one frame, and {longer.loss:.2g} and {longer.error:.2g} from two, so {verdict}."
+        )
+        return best
 
     def _settle_reach(self, ratio: float) -> None:
         verdict = "a step is local, and it is left out" if ratio < LOCAL else "information travels far, and it stays"
@@ -175,9 +200,15 @@ class Automatic:
 
     def _say_of(self, stage: Stage) -> None:
         names = [axis.name for axis in self.schema.axes]
+        if placed := list(compress(names, self.placed)):
+            self.reasons.append(
+                f"The data varies from place to place along {_listed(placed)}, so position is an input."
+            )
         if stage.shifts:
             shifted = _listed([names[n] for n in stage.shifts])
-            self.reasons.append(f"Position does not matter along {shifted}, so batches are shifted there.")
+            self.reasons.append(
+                f"No sign was found that position matters along {shifted}, so batches are shifted there."
+            )
         if stage.symmetries:
             moves = [
                 f"{'reversing' if len(each.axes) == 1 else 'exchanging'} {_listed([names[n] for n in each.axes])}"
@@ -186,13 +217,16 @@ class Automatic:
             ]
             self.reasons.append(f"A trial model did as well after {', '.join(moves)}, so batches are reflected so.")
         if stage.favour_start:
-            self.reasons.append("First steps are unlike the later ones, so they are drawn more often.")
+            cause = "have no earlier frame" if self.model.history > 1 else "are unlike the later ones"
+            self.reasons.append(f"First steps {cause}, so they are drawn more often.")
 
     def plan(self, base: Model | None, device: torch.device, clock: Clock) -> tuple[Model, list[Stage]]:
         """Return the model and its stages. A base model fixes the network."""
         if base:
             self.reasons.clear()
-            self._change(network=base.network, history=base.history, position=base.position)
+            self._change(network=base.network, history=base.history, predict=base.predict)
+            known = self.network.harmonics or [0] * len(self.placed)
+            self._change(position=base.position or not all(compress(known, self.placed)))
         self._change(history=1 if self.steady else self.request.history or self.model.history)
         if any(cycles_seen(task.split.train) for task in self.tasks):
             self._change(calendar=True)

@@ -9,7 +9,7 @@ import torch
 from litepde import models
 from litepde.data.schema import Axis
 from litepde.plan import Hybrid, Model, Stage
-from litepde.planning.sizing import Workload
+from litepde.planning.sizing import FEWEST_WEIGHTS, Workload
 from litepde.training.clock import Clock
 
 LADDER = (
@@ -23,7 +23,6 @@ MINUTE_PATCHES = {"cpu": 2**10, "mps": 2**13, "cuda": 2**15}
 """Patches in a batch, in such a run."""
 PATCH_VALUES = 32
 """The numbers that a patch can hold even if they are all independent."""
-FEWEST_WEIGHTS = 20_000
 FEWEST_STEPS = 1500
 """Patches are made larger than the spectrum asks if the run would otherwise have fewer steps."""
 

@@ -80,25 +80,40 @@ class Evidence:
         """Return for each axis the highest wavenumber at which the physics differs from place to place.
 
         Where there is none, a model that cannot tell places apart learns from every shift of the data at
-        once. With several trajectories, this looks for waves that their later frames, or their net changes,
-        share beyond what chance gives. With few, it asks whether the time mean holds much of the variance.
+        once. With several trajectories, this looks for waves that they share: in their later frames and net
+        changes, as a fixed forcing leaves, and in the squares of those and of their steps, as a medium that
+        varies leaves. With few, it asks whether the time mean holds much of the variance.
         """
         if len(self.runs) < 4:
             mean = self._scaled(self.statistics.mean)
             shared = [(mean - mean.mean(dim, keepdims=True)).var(self.space).max() > 0.1 for dim in self.space]
             return [MOST_HARMONICS * bool(matters) for matters in shared]
-        count, power = len(self.runs), 0.0
-        frames = np.stack(
-            [[run.frames(t, t + 1)[0] for t in np.linspace(0, len(run) - 1, 5).astype(int)] for run in self.runs]
+        pairs = np.stack(
+            [
+                [run.frames(t, t + 2)[[0, -1]] for t in np.linspace(0, max(0, len(run) - 2), 4).astype(int)]
+                for run in self.runs
+            ]
         )
-        frames = self._scaled(frames).astype(np.float32)
-        for values in (frames[:, 1:].mean(1), frames[:, -1] - frames[:, 0]):
-            waves = np.asarray(fft.fftn(values, axes=self.space, norm="forward"))
-            shared, scatter = np.abs(waves.mean(0)) ** 2, waves.var(0)
-            # The tail of the F distribution with 2 and 2(count - 1) degrees of freedom, for all waves together.
-            needed = (prod(shared.shape) / CHANCE) ** (1 / (count - 1)) - 1
-            power = power + np.where(shared > needed * scatter + 1e-10, shared, 0).sum(0)
-        return [_highest(np.asarray(power), axis) for axis in range(len(self.axes))]
+        before, after = np.moveaxis(self._scaled(pairs).astype(np.float32), 2, 0)
+        squares = (np.square(values).mean(1) for values in (after, after - before))
+        sizes = [values / values.mean(self.space, keepdims=True).clip(1e-30) for values in squares]
+        plain, squared = shared_harmonics(after.mean(1), after[:, -1] - before[:, 0]), shared_harmonics(*sizes)
+        # Between open ends, activity is uneven under even physics too. Trials decide there.
+        telling = [axis.periodic or self.data.schema.steady for axis in self.axes]
+        return [first or second * tells for first, second, tells in zip(plain, squared, telling, strict=True)]
+
+
+def shared_harmonics(*patterns: Float[np.ndarray, "trajectory field *grid"]) -> list[int]:
+    """Return for each axis the highest wavenumber of the waves that trajectories share beyond what chance gives."""
+    space, found = tuple(range(2, patterns[0].ndim)), []
+    for values in patterns:
+        waves = np.asarray(fft.fftn(values, axes=space, norm="forward"))
+        shared, scatter = np.abs(waves.mean(0)) ** 2, waves.var(0)
+        # The tail of the F distribution with 2 and 2(count - 1) degrees of freedom, for all waves together.
+        needed = (len(patterns) * prod(shared.shape) / CHANCE) ** (1 / (len(values) - 1)) - 1
+        power = np.where(shared > needed * scatter + 1e-10, shared, 0).sum(0)
+        found.append([_highest(power, axis) for axis in range(len(space))])
+    return [max(each) for each in zip(*found, strict=True)]
 
 
 def _highest(power: np.ndarray, axis: int) -> int:

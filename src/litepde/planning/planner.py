@@ -15,6 +15,7 @@ from litepde.plan import Custom, Fourier, Hybrid, Length, Model, Network, Plan, 
 from litepde.planning import designing, sizing
 from litepde.planning.automatic import Automatic
 from litepde.planning.evidence import Evidence
+from litepde.planning.laws import broken
 from litepde.planning.request import Request, given
 from litepde.stepping.team import Team
 from litepde.training.clock import Clock
@@ -162,6 +163,10 @@ def choose_plan(
     values = dict(written) if written else {}
     if written:
         model, stages = _model(request, base, tasks, work, length), list(written.stages)
+        # Its own reasons were about other data, or came before an edit.
+        values["reasons"] = [
+            fault for task in tasks for fault in broken(model.constraints, task.split.train, task.statistics.scales)
+        ]
     elif request.name in ("auto", "hybrid") and (base is None or isinstance(base.network, Hybrid)):
         automatic = Automatic(request, tasks, work, length)
         model, stages = automatic.plan(base, device, clock)

@@ -13,6 +13,7 @@ from litepde.data.blocks import spread_over
 from litepde.data.statistics import scales_of
 from litepde.data.windows import Conditions, Windows
 from litepde.plan import Length, Model, Plan, Stage, Symmetry, Validation
+from litepde.planning.evidence import shared_harmonics
 from litepde.stepping.adapting import from_scratch
 from litepde.stepping.blueprint import draft
 from litepde.stepping.building import move
@@ -59,6 +60,31 @@ def try_out(model: Model, stage: Stage, steps: int, tasks: Sequence[Task], seed:
     early = fmean(losses[step] for step in sorted(losses)[:3])
     late = fmean(loss for step, loss in losses.items() if 3 * step > 2 * steps)
     return Trial(run.steppers[0], late, run.progress.best_error, late < LEARNED * early)
+
+
+@torch.no_grad()
+def missed_harmonics(trial: Trial, task: Task, patch: Sequence[int]) -> list[int]:
+    """Return for each axis up to which wavenumber the model's steps are too large or too small in fixed places.
+
+    A medium that varies by a few percent hides in the data itself, but is much of what a model blind to it gets wrong.
+    """
+    stepper, train, patterns = trial.stepper, task.split.train, []
+    count = min(len(train), 48, max(8, 12 * batch_size(stepper.device, train.schema.grid)))
+    if count < 8 or not stepper.reads:
+        return [0] * len(stepper.axes)
+    for number in spread_over(len(train), count):
+        windows = Windows(train[number : number + 1], history=stepper.reads, pad_start=True)
+        frames, conditions = windows.batch(np.array(spread_over(len(windows), 4)))
+        frames, conditions = frames.to(stepper.device, stepper.dtype), conditions.to(stepper.device, stepper.dtype)
+        predicted = stepper(frames[:, :-1], *conditions)
+        step, error = (((predicted - frames[:, at, None]) / stepper.fields.spread).nan_to_num(0.0) for at in (-2, -1))
+        pattern = (step * error).sum((0, 1, 2))[None].cpu()
+        # Only waves longer than two patches are kept, since the errors also follow the place within a patch.
+        for dim, side in enumerate(patch, 1):
+            waves = torch.fft.rfft(pattern, dim=dim).narrow(dim, 0, -(-pattern.shape[dim] // (2 * side)))
+            pattern = torch.fft.irfft(waves, pattern.shape[dim], dim)
+        patterns.append((pattern / pattern.std().clamp(min=1e-30)).numpy())
+    return shared_harmonics(np.stack(patterns))
 
 
 def _candidates(stepper: Stepper, axes: tuple[int, ...]) -> Iterator[Symmetry]:

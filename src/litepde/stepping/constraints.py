@@ -27,6 +27,13 @@ def _check(blueprint: Blueprint) -> None:
             raise OptionError(f"model.constraints fixes an edge of axis {edge.axis}, and the data has no such edge.")
 
 
+def _same_edge(trained: Axis, other: Axis, index: int) -> bool:
+    """On a coarser or finer grid, the outermost cell may lie further in, where the field does change."""
+    if trained.size == other.size or not (trained.located and other.located):
+        return trained.size == other.size
+    return abs(trained.coordinates[index] - other.coordinates[index]) < 0.01 * trained.spacing()[index]
+
+
 class Keeper(nn.Module):
     """Corrects new frames so that they keep the plan's constraints, all at once.
 
@@ -49,7 +56,9 @@ class Keeper(nn.Module):
         fields, self.masked, self.cell = labels(schema.fields), masked, [1] * len(axes)
         free = torch.ones(len(fields), *schema.grid, dtype=torch.bool)
         for edge in constraints.fixed:
-            free[fields.index(edge.field)].select(edge.axis, 0 if edge.side == "first" else -1).fill_(False)
+            index = 0 if edge.side == "first" else -1
+            if _same_edge(blueprint.data.axes[edge.axis], axes[edge.axis], index):
+                free[fields.index(edge.field)].select(edge.axis, index).fill_(False)
         self.register_buffer("free", free if constraints.fixed else None, False)
         for kind in ("positive", "conserved"):
             chosen = torch.tensor([field in getattr(constraints, kind) for field in fields]).view(-1, *self.cell)
@@ -79,6 +88,7 @@ class Keeper(nn.Module):
         lifted = torch.where(positive & (new < floor), floor, new)
         if self.rescales and self.conserved is not None:
             spare = (lifted - floor) * (positive & self.conserved)
+            spare = spare.nan_to_num(0.0) if self.masked else spare
             spare = spare if self.free is None else spare * self.free
             lifted = lifted - spare * (self._mean(lifted - new) / self._mean(spare).clamp(min=1e-30))
         # In training the gradient passes the floor, or a cell below it could never learn to rise.

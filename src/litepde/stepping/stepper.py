@@ -222,7 +222,7 @@ class Stepper(nn.Module):
         times = self.reads if space_time else 1
         parts = []
         if self.differences:  # Earlier frames differ so little from the newest that only their changes inform.
-            changes = (frames[:, 1:] - frames[:, :-1]) / self.fields.change
+            changes = (frames[:, 1:] - frames[:, :-1]) / self.fields.change.where(self.fields.change > 0, torch.inf)
             changes = changes.float().nan_to_num(0.0, 0.0, 0.0)
             parts += [self.fields(frames[:, -1:]), changes.flip(1).flatten(1, 2)[:, None]]
         elif self.reads:
