@@ -1,6 +1,6 @@
 """What the 90% bands hold on new trajectories, how often those give a range warning, and what watching costs.
 
-    python benchmarks/bands.py [--trajectories 400] [--steps 300] [--model fno-s]
+    python benchmarks/bands.py [--trajectories 400] [--steps 300] [--model auto]
 
 Each problem is simulated with three seeds. One set is fitted with the default split, so a tenth of it calibrates.
 Another is rolled out from its first frames, and its cells inside the band are counted here. They are counted
@@ -58,7 +58,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trajectories", type=int, default=400)
     parser.add_argument("--steps", type=int, default=300)
-    parser.add_argument("--model", default="fno-s")
+    parser.add_argument("--model", default="auto")
     options = parser.parse_args()
     print("| Problem | Held, as fitted | Held, after `calibrate` | Rollouts that warn | Time in range checks |")
     print("|---|---|---|---|---|")

@@ -32,7 +32,7 @@ def main():
         parser.error(f"the programs are not in {folder}. Build them with: make -C examples")
 
     data = simulate(options.trajectories, {"F": (0.02, 0.04), "k": (0.055, 0.063)}, seed=0)
-    model = litepde.fit(data, steps=options.steps, quiet=True)
+    model = litepde.fit(data, steps=options.steps, history=1, quiet=True)  # The programs pass one frame.
     path = model.export(folder / "spots.onnx", overwrite=True)
 
     parameters = {"F": 0.03, "k": 0.06}  # In the order that `export` printed.

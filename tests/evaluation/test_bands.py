@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 import xarray as xr
-from toys import labelled, quick_fit, waves
+from toys import hybrid_plan, labelled, quick_fit, waves
 
 import litepde
 from litepde.cli import main
@@ -208,3 +208,51 @@ def test_several_processes_calibrate_as_one_does(model, new, monkeypatch):
 
     *_, together = (calibrate(model.stepper, data, team=InTurn(rank, 3)) for rank in range(3))
     assert together.widths() == pytest.approx(calibrate(model.stepper, data).widths(), rel=1e-3)
+
+
+def test_scores_and_bands_say_how_many_frames_were_given(tmp_path):
+    series = waves(1, 400, diffusivity=0)
+    quick_fit(series[:, :200], 30, plan=hybrid_plan(history=2), out=tmp_path)
+    model, later = litepde.load(tmp_path), series[:, 200:]
+    whole, cold = (model.evaluate(later, horizon=3, given=given) for given in (None, 1))
+    assert (whole.given, cold.given, model.bands.given) == (2, 1, 2)
+    first = model.rollout(later[:, :1], 1) - later[:, 1:2]
+    assert cold.errors[0, 0, 0] == pytest.approx(np.sqrt(np.mean(first**2) / later[:, 1].var()), rel=1e-3)
+    model.calibrate(later, horizon=3)
+    with pytest.raises(DataError, match="from 2 given frames"):
+        model.rollout_bands(later[:, :1], 3)
+    assert model.calibrate(later, horizon=3, given=1).given == 1
+    assert len(model.rollout_bands(later[:, :1], 3)) == 3
+
+
+def test_a_report_on_test_data_that_chose_the_checkpoint_says_so(tmp_path):
+    quick_fit(waves(), valid=waves(3, seed=1), test=waves(3, seed=1), out=tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert "3 or more of 3 trajectories" in page and "neither trained" not in page
+
+
+def test_training_data_never_calibrates_however_it_comes(monkeypatch):
+    u = waves(40)
+    with pytest.raises(DataError, match="on all of"):
+        quick_fit(u, valid=waves(2, seed=1), test=waves(2, seed=2)).calibrate(u.astype(np.float64))
+    monkeypatch.setattr("litepde.data.splits.SAMPLE_CHECKED", 1)
+    with pytest.raises(DataError, match="too many to recognise"):
+        quick_fit(u).calibrate(u)
+
+
+def test_calibrating_in_place_keeps_an_edited_plan(tmp_path):
+    quick_fit(waves(), out=tmp_path / "flow")
+    np.save(tmp_path / "more.npy", waves(20, seed=1))
+    (tmp_path / "flow" / "plan.toml").write_text("# mine")
+    main(
+        [
+            "calibrate",
+            str(tmp_path / "flow"),
+            str(tmp_path / "more.npy"),
+            "--out",
+            str(tmp_path / "flow"),
+            "--overwrite",
+        ]
+    )
+    assert (tmp_path / "flow" / "plan.toml").read_text() == "# mine"
+    assert litepde.load(tmp_path / "flow").bands.counts[0] == 20

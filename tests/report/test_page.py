@@ -47,7 +47,10 @@ def test_a_model_that_amplifies_is_flagged_with_the_step_at_which_it_leaves_the_
     u = decaying(factor=1.0, frames=1).repeat(12, 1) * np.cos(0.1 * np.arange(12))[:, None, None]
     model, new = amplifier(u, 1.5), 0.2 * u[:6]
     scale = model.members[0].statistics.scales["u"]
-    margin, rolled = (scale.high - scale.low) / 4, new[:, :1] * 1.5 ** np.arange(1, 12)[:, None, None]
+    margin, rolled = (
+        (scale.high - scale.low) * 5 / len(model.members[0].marks),
+        new[:, :1] * 1.5 ** np.arange(1, 12)[:, None, None],
+    )
     step = 1 + ((rolled < scale.low - margin) | (rolled > scale.high + margin)).any((0, 2, 3)).argmax()
     assert 3 < step < 9
     text = text_of(model.report("page.html", new))
@@ -137,13 +140,12 @@ def test_masked_cells_and_a_prediction_that_breaks_down_are_told_apart():
 
 def test_fit_writes_the_page_and_it_can_be_written_again_without_the_data(tmp_path, capsys):
     Path("private").mkdir()
-    labelled(waves(100, 4)).to_netcdf("private/runs.nc")
-    plan = small_plan().model_copy(update={"reasons": ("Chosen <b>by</b> rule.",)})
-    model = quick_fit(tmp_path / "private/runs.nc", plan=plan, out="flow")
+    labelled(waves(100, 4), ["<b>u"]).to_netcdf("private/runs.nc")
+    model = litepde.fit(tmp_path / "private/runs.nc", steps=5, out="flow", quiet=True)
     text = text_of("flow/report.html")
     worst = model.members[0].split["test"][model.scores.errors.mean((1, 2)).argmax()]["trajectory"]
     assert f"Trajectory {worst} of runs.nc" in drawn_in("flow/report.html", "pictures")[0].rows[1].captions[0]
-    assert "Chosen <b>by</b> rule." in text
+    assert "the mean of <b>u is conserved" in text
     assert "80 training, 10 validation, 10 test trajectories" in text
     measured = curves_of(drawn_in("flow/report.html", "bands")[0])["measured"]
     assert measured.y == pytest.approx(100 * model.bands.held_out[:, 0])
@@ -152,7 +154,7 @@ def test_fit_writes_the_page_and_it_can_be_written_again_without_the_data(tmp_pa
     assert validation.curves[0].y[-1] == pytest.approx(100 * model.log[-1]["validation"])
 
     main(["report", "flow", str(tmp_path / "private/runs.nc")])
-    assert "trained on part of this data (80 or more of 100 trajectories)" in text_of("flow-report.html")
+    assert "trained or validated on part of this data (90 or more of 100 trajectories)" in text_of("flow-report.html")
     assert "private" not in Path("flow-report.html").read_text(encoding="utf-8")
 
     shutil.rmtree("private")

@@ -214,9 +214,10 @@ def test_telemetry_is_off_before_onnx_runtime_can_load():
 @pytest.mark.parametrize("grid", [GRID, pytest.param((15,), marks=pytest.mark.slow)])
 def test_the_default_network_with_history_and_every_constraint(grid, tmp_path):
     u, edge = np.exp(waves(6, 6, grid, 2)), {"field": "b", "axis": len(grid) - 1, "side": "last"}
+    u = np.concatenate([u, np.full_like(u[:, :, :1], 3)], 2)
     constraints = {"conserved": ["a"], "positive": ["a", "b"], "fixed": [edge]}
     plan, given = hybrid_plan(len(grid), history=2, constraints=constraints), {"parameters": {"angle": normal(6)}}
-    model = quick_fit(labelled(u, "ab"), 20, plan=plan, periodic="x" if len(grid) == 2 else "none", **given)
+    model = quick_fit(labelled(u, "abc"), 20, plan=plan, periodic="x" if len(grid) == 2 else "none", **given)
     found = assert_rolls_out_alike(model, model.export(tmp_path / "auto.onnx"), u[:, :2], **given).rollout(
         u[:, :2], 10, **given
     )

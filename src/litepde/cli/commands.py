@@ -188,6 +188,7 @@ def calibrate(
     *,
     out: str,
     horizon: int | None = None,
+    given: int | None = None,
     rename: str | None = None,
     date: str | None = None,
     overwrite: bool = False,
@@ -200,22 +201,29 @@ def calibrate(
     Args:
         folder: The model's folder.
         data: One or more files, which form one dataset.
-        out: The folder to save the calibrated model in. With --overwrite it may be MODEL itself.
+        out: The folder to save the calibrated model in. With --overwrite it may be MODEL, whose plan stays.
         horizon: Cut the trajectories into separate stretches of this many steps.
+        given: True frames at the start of each rollout.
         rename: NAME_IN_FILE=NAME, for variables that the model knows by another name.
         date: That of the first frame, for undated data and a model that is told the time of year or of day.
         overwrite: Replace the model in --out.
         quiet: Print nothing but errors.
     """
-    from litepde.surrogate.folder import check_folder
+    from litepde.surrogate.folder import check_folder, write_scores
+    from litepde.surrogate.reporting import write_page
 
     target = check_folder(out, replace=overwrite)
-    if loading and loading.dataset and target.resolve() == Path(folder).expanduser().resolve():
+    in_place = target.resolve() == Path(folder).expanduser().resolve()
+    if loading and loading.dataset and in_place:
         raise OptionError("With --dataset only that part of the model is saved. Give another folder in --out.")
     model = litepde.load(folder, **keywords(loading))
-    options = {"horizon": horizon, "rename": rename, "date": date, "quiet": quiet}
+    options = {"horizon": horizon, "given": given, "rename": rename, "date": date, "quiet": quiet}
     bands = model.calibrate(_one_or_several(data), **options, **keywords(reading))
-    model.save(target, overwrite=overwrite)
+    if in_place:
+        write_scores(target, model.members)
+        write_page(target, model)
+    else:
+        model.save(target, overwrite=overwrite)
     if not quiet:
         display.show(bands)
     display.say(f"Saved the model in {out}.", quiet=quiet)

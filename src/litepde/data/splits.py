@@ -70,6 +70,13 @@ def mark(trajectory: Trajectory) -> str:
     return digest(trajectory.frames(0, 2))
 
 
+def possible_marks(trajectory: Trajectory) -> set[str]:
+    """Return the marks that a trajectory may have had, in its own precision or before it was widened."""
+    frames = trajectory.frames(0, 2)
+    with np.errstate(over="ignore"):
+        return {digest(frames), digest(frames.astype(np.float32))}
+
+
 def marks(data: Dataset) -> list[str]:
     """Return the mark of each trajectory. Large data is sampled."""
     most = min(4096, max(16, SAMPLE_CHECKED // frame_values(data.schema)))

@@ -61,6 +61,7 @@ class Bands:
         fields: Every real channel that the model predicts.
         grid: That of the calibration data.
         kind: What was rolled out: whole `trajectories`, separate `stretches` of a series, or steady `samples`.
+        given: How many true frames each rollout began with, of those that the model reads.
         counts: How many rollouts reached each step.
         table: The half-widths for each of `LEVELS`, in physical units. NaN where there were too few rollouts.
         held_out: The share of cells inside the 90% band, each tenth of the rollouts measured with the band of the rest.
@@ -69,6 +70,7 @@ class Bands:
     fields: tuple[str, ...]
     grid: tuple[int, ...]
     kind: str
+    given: int
     counts: Int[np.ndarray, " step"]
     table: Float[np.ndarray, "level step field"]
     held_out: ByStep
@@ -112,11 +114,14 @@ class Bands:
         if self.kind == "samples":
             scope = f"over new samples like the {count} held-out ones"
         elif self.kind == "stretches":
-            scope = f"at each step up to {reach}, if the series goes on like {count} separate stretches of its end"
+            scope = (
+                f"at each step up to {reach} from {counted(self.given, 'given frame')}, if the series goes on like "
+                f"{count} separate stretches of its end"
+            )
         else:
             scope = (
                 f"at each step up to {reach}, over new trajectories like the {count} held-out ones, started from their "
-                "first frame"
+                f"first {'frame' if self.given == 1 else f'{self.given} frames'}"
             )
         return (
             f"The {share} band holds on average {share} of each field's cells {scope}. It is no bound on every cell, "
@@ -147,12 +152,12 @@ class Bands:
         return 1 - truth.mean(missed)
 
 
-def independent_starts(data: Dataset, horizon: int | None, history: int) -> list[Start]:
+def independent_starts(data: Dataset, horizon: int | None, history: int, given: int | None = None) -> list[Start]:
     """Return one rollout of each trajectory or, with a horizon, rollouts that share no predicted frame."""
     if horizon is None or data.schema.steady:
-        starts = from_first_frame(data)
+        starts = from_first_frame(data, given=given or 1)
     else:
-        every = (from_many_frames(data.holding([t]), horizon, history=history, most=None) for t in data)
+        every = (from_many_frames(data.holding([t]), horizon, given=given, history=history, most=None) for t in data)
         starts = [start for own in every for start in own[::horizon]]
     return [starts[i] for i in spread_over(len(starts), MOST_ROLLOUTS)]
 
@@ -214,9 +219,11 @@ class Ranking:
         return inside / len(self.errors)
 
 
-def calibrate(stepper: Steps, data: Dataset, *, horizon: int | None = None, team: Team = ALONE) -> Bands:
+def calibrate(
+    stepper: Steps, data: Dataset, *, horizon: int | None = None, given: int | None = None, team: Team = ALONE
+) -> Bands:
     """Measure the bands on data that took no part in training, nor in choosing the checkpoint."""
-    schema, starts = data.schema, independent_starts(data, horizon, stepper.reads)
+    schema, starts = data.schema, independent_starts(data, horizon, stepper.reads, given)
     lengths = np.array([start.steps for start in starts])
     counts = (lengths > np.arange(lengths.max())[:, None]).sum(1)
     widths = np.full((len(LEVELS), len(counts), len(schema.fields)), np.nan)
@@ -229,4 +236,5 @@ def calibrate(stepper: Steps, data: Dataset, *, horizon: int | None = None, team
             if possible[_level(NOMINAL_COVERAGE)]:
                 held_out[step, field] = ranking.held_out(NOMINAL_COVERAGE)
     kind = "samples" if schema.steady else "stretches" if horizon else "trajectories"
-    return Bands(tuple(labels(schema.fields)), schema.grid, kind, counts, widths, held_out)
+    given = min(stepper.reads, max(start.given for start in starts))
+    return Bands(tuple(labels(schema.fields)), schema.grid, kind, given, counts, widths, held_out)

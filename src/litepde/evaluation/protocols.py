@@ -65,15 +65,15 @@ def from_first_frame(data: Dataset, *, given: int = 1, steps: int | None = None)
 
 
 def from_many_frames(
-    data: Dataset, horizon: int, *, given: int = 1, history: int = 1, most: int | None = MOST_STARTS
+    data: Dataset, horizon: int, *, given: int | None = None, history: int = 1, most: int | None = MOST_STARTS
 ) -> list[Start]:
-    """Return rollouts of `horizon` steps from evenly spaced starts, each knowing what `history` it can."""
+    """Return rollouts of `horizon` steps from evenly spaced starts. By default each is given a whole `history`."""
+    given = given or max(1, min(history, min(data.lengths) - 1))
     _long_enough(data, given)
     starts = []
     for trajectory in data:
         steps = min(horizon, len(trajectory) - given)
         count = len(trajectory) - given - steps + 1
         for offset in range(count) if most is None else spread_over(count, most // len(data)):
-            known = min(offset + given, max(given, history))
-            starts.append(Start(trajectory.cut(slice(offset + given - known, None)), known, steps))
+            starts.append(Start(trajectory.cut(slice(offset, None)), given, steps))
     return starts

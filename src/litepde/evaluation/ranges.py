@@ -22,7 +22,7 @@ def margin_for(trajectories: int, between: tuple[float, float] = MARGINS) -> flo
     return min(max(5 / max(1, trajectories), between[0]), between[1])
 
 
-def limits(scale: Scale, margin: float = MARGINS[0]) -> tuple[float, float]:
+def limits(scale: Scale, margin: float) -> tuple[float, float]:
     """Return the trained range of a channel, widened by a share of itself."""
     if scale.logarithmic:
         factor = (scale.high / scale.low) ** margin

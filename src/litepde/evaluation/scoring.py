@@ -93,7 +93,7 @@ def starts_of(
     """Return the rollouts that `score` makes for a model that reads `history` frames, in the order of its errors."""
     rules = protocol_named(protocol)
     if horizon and protocol == "standard" and not data.schema.steady:
-        return from_many_frames(data, horizon, given=given or rules.given, history=history)
+        return from_many_frames(data, horizon, given=given, history=history)
     return from_first_frame(data, given=given or rules.given, steps=horizon or rules.steps)
 
 
@@ -115,9 +115,8 @@ def score(
     """
     check_counts(horizon=horizon, given=given)
     rules, schema, scales = protocol_named(protocol), data.schema, reference.statistics.scales
-    given = 0 if schema.steady else given or rules.given
     starts = starts_of(data, stepper.reads, protocol=protocol, horizon=horizon, given=given)
-    baselines = Baselines(reference, schema)
+    given, baselines = starts[0].given, Baselines(reference, schema)
 
     def measure(truth: Truth, frames: Tensor, chunk: Chunk) -> dict[str, Errors]:
         forecasts = {f"/{name}": rules.headline(truth, values) for name, values in baselines(chunk).items()}

@@ -1,7 +1,7 @@
 """Finding the constraints that the data keeps."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ FEWEST_TRAJECTORIES = 8
 SAMPLE_VALUES = 2**24
 STILL, MOVING = 1e-5, 1e-2
 """The shares of a field's change per step below which something stands still, and above which it surely does not."""
-SIDES = (("first", 0, 1), ("last", -1, -2))
+SIDES: tuple[tuple[Literal["first", "last"], int, int], ...] = (("first", 0, 1), ("last", -1, -2))
 
 
 class _Extremes(NamedTuple):

@@ -92,9 +92,12 @@ def error_charts(scores: Scores, clock: Clock | None, tolerance: float, leaves_a
     ]
 
 
-def drift_chart(title: str, label: str, clock: Clock | None, truth: np.ndarray, predicted: np.ndarray) -> Panel:
+def drift_chart(
+    title: str, label: str, clock: Clock | None, truth: np.ndarray, predicted: np.ndarray, least: float
+) -> Panel:
+    """The axis reaches up to `least` in any case, so that rounding does not look like drift."""
     across, x = lead_axis(clock, 0, len(truth) - 1)
-    up = span_of(label, np.concatenate([truth, predicted])).widened()
+    up = span_of(label, np.concatenate([truth, predicted, [least]])).widened()
     curves = (line("surrogate", x, predicted), line("truth", x, truth, BLACK))
     return Panel(title=title, across=across, up=up, curves=curves)
 

@@ -44,6 +44,7 @@ class Speed(Record):
     seconds: float
     """For one step of one trajectory."""
     device: str
+    grid: tuple[int, ...]
 
 
 class Findings(Record):
@@ -74,9 +75,9 @@ class _Rollout:
 
 
 class _Ranges:
-    def __init__(self, schema: Schema, scales: dict[str, Scale], fields: Sequence[int]) -> None:
+    def __init__(self, schema: Schema, scales: dict[str, Scale], margin: float, fields: Sequence[int]) -> None:
         self.fields, self.names = list(fields), [schema.fields[i].label for i in fields]
-        bounds = np.array([limits(scale) for scale in scales_of(scales, schema.fields)])[self.fields]
+        bounds = np.array([limits(scale, margin) for scale in scales_of(scales, schema.fields)])[self.fields]
         self.low, self.high = bounds.T[..., None]
         self.first: dict[int, np.ndarray] = {}
         """For each rollout, the first step outside, as (truth or prediction, field)."""
@@ -112,9 +113,8 @@ def _speed(stepper: Steps, data: Dataset, start: Start) -> Speed:
         times.append(perf_counter() - began)
     kind = stepper.device.type
     device = f"the CPU, with {counted(torch.get_num_threads(), 'thread')}" if kind == "cpu" else kind
-    return Speed(
-        seconds=min(times) / steps, device=torch.cuda.get_device_name(stepper.device) if kind == "cuda" else device
-    )
+    device = torch.cuda.get_device_name(stepper.device) if kind == "cuda" else device
+    return Speed(seconds=min(times) / steps, device=device, grid=data.schema.grid)
 
 
 def _error(by_field: np.ndarray) -> str:
@@ -148,6 +148,7 @@ def examine(
     names: Sequence[str],
     scores: Scores,
     scales: dict[str, Scale],
+    margin: float,
     *,
     notes: Sequence[str] = (),
     budget: int = PICTURE_BYTES,
@@ -161,6 +162,7 @@ def examine(
         names: What to call each.
         scores: Their scores.
         scales: Of the training data.
+        margin: By what share of their range a prediction may pass them.
         notes: To keep with the findings.
         budget: Bytes for the pictures.
     """
@@ -187,7 +189,7 @@ def examine(
     spectra, integrals, ranges = (
         Spectra(schema, fields),
         Integrals(schema, fields, last),
-        _Ranges(schema, scales, scored),
+        _Ranges(schema, scales, margin, scored),
     )
 
     def watch(rollout: _Rollout, done: int, predicted: np.ndarray) -> None:

@@ -74,7 +74,7 @@ def _speed(chapter: Chapter) -> Rows:
     if chapter.findings is None:
         return []
     speed, clock = chapter.findings.speed, chapter.schema.clock
-    grid = " × ".join(map(str, chapter.schema.grid))
+    grid = " × ".join(map(str, speed.grid))
     rows = [(f"one {'step' if clock else 'sample'}", f"{seconds_text(speed.seconds)} on {grid} points")]
     if clock and (clock.step or clock.months):
         steps = float(f"{1 / speed.seconds:.2g}")

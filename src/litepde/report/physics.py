@@ -158,5 +158,6 @@ class Integrals:
             if kept or i < len(variables):
                 title = f"{name[0].upper()}{name[1:]}: {'conserved' if kept else 'not conserved'} in the truth"
                 label = with_units("size of the change", units[i])
-                panels.append(drift_chart(title, label, self.schema.clock, truth[:, i], predicted[:, i]))
+                least = CONSERVED * self.local[i]
+                panels.append(drift_chart(title, label, self.schema.clock, truth[:, i], predicted[:, i], least))
         return panels, conserved

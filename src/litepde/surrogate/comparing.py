@@ -60,10 +60,11 @@ def compare(
 
     surrogates = {name: opened(one) for name, one in _distinct(_named(models)).items()}
     scores = {name: scored(name) for name in surrogates}
-    if len({one.errors.shape[:2] for one in scores.values()}) > 1 and not options.get("horizon"):
-        # Models fitted to long series bring horizons of their own, so all take the shortest.
-        horizon = min(one.errors.shape[1] for one in scores.values())
-        scores = {name: scored(name, horizon=horizon, quiet=True) for name in surrogates}
+    if len({(one.given, *one.errors.shape[:2]) for one in scores.values()}) > 1:
+        # Models fitted to long series bring horizons and histories of their own, and all must take the same.
+        horizon = options.get("horizon") or min(one.errors.shape[1] for one in scores.values())
+        given = max(one.given for one in scores.values())
+        scores = {name: scored(name, horizon=horizon, given=given, quiet=True) for name in surrogates}
     return Comparison(scores)
 
 

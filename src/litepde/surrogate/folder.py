@@ -119,7 +119,7 @@ def _bands(members: Sequence[Member]) -> bytes:
     tensors = {}
     for number, bands in enumerate(member.bands for member in members):
         if bands is not None:
-            values = {name: getattr(bands, name) for name in ("grid", "counts", "table", "held_out")}
+            values = {name: getattr(bands, name) for name in ("grid", "given", "counts", "table", "held_out")}
             values |= {"kind": KINDS.index(bands.kind), "levels": LEVELS}
             tensors |= {f"{number}.{name}": torch.tensor(value) for name, value in values.items()}
     return save(tensors)
@@ -136,12 +136,13 @@ def _read_bands(tensors: dict[str, torch.Tensor], number: int, fields: list[str]
     ):
         raise ValueError(f"{BANDS} does not belong with {METADATA}")
     kind, grid = KINDS[int(saved["kind"])], tuple(saved["grid"].tolist())
-    return Bands(tuple(fields), grid, kind, saved["counts"], saved["table"], saved["held_out"])
+    return Bands(tuple(fields), grid, kind, int(saved["given"]), saved["counts"], saved["table"], saved["held_out"])
 
 
 def _measurements(members: Sequence[Member]) -> dict[str, bytes]:
     """Return the files that hold what was found on the test data."""
     return {
+        SPLIT: _per_member([member.split for member in members]),
         SCORES: _per_member([member.scores and member.scores.to_dict() for member in members]),
         BANDS: _bands(members),
         FINDINGS: _per_member([member.findings for member in members]),
@@ -187,7 +188,6 @@ def write_folder(folder: Path, contents: Contents) -> None:
             METADATA: metadata.model_dump_json(indent=1).encode(),
             WEIGHTS: weights,
             PLAN: contents.plan.to_toml().encode(),
-            SPLIT: _per_member([member.split for member in members]),
             LOG: _log(contents.log),
             **_measurements(members),
         },

@@ -57,11 +57,11 @@ class Question:
             raise DataError(f"--start {start} is no frame of the data, which has frames 0 to {length - 1}.")
         return int(start) % length + 1
 
-    def widths(self, member: Member, grid: tuple[int, ...]) -> np.ndarray | None:
+    def widths(self, member: Member, grid: tuple[int, ...], given: int) -> np.ndarray | None:
         """Return the bands' half-widths as (step, field, 1, ...), if they are asked for."""
         if self.coverage is None:
             return None
-        widths = widths_for(member, grid, self.time_factor, self.coverage, self.steps)
+        widths = widths_for(member, grid, given, self.time_factor, self.coverage, self.steps)
         if self.out and member.bands:
             display.say(member.bands.describe(self.coverage), quiet=self.quiet)
         return widths.reshape(*widths.shape, *[1] * len(grid))
@@ -102,7 +102,7 @@ def _predict_data(members: Sequence[Member], data: Any, question: Question, read
     starts = [Start(t, question.given(len(t)) if stepper.reads else 0, steps) for t in opened]
     last, watch = [max(0, start.given - 1) for start in starts], Watch(stepper, len(member.marks))
     _check_starts(stepper, starts, watch)
-    widths = question.widths(member, schema.grid)
+    widths = question.widths(member, schema.grid, min(start.given for start in starts))
 
     def chunks() -> Iterator[Chunk]:
         with display.progress("Predicting", quiet=question.quiet or not out) as update:
@@ -169,7 +169,7 @@ def _predict_array(members: Sequence[Member], data: Any, question: Question, nam
     working = stepper.state_type(frames.dtype)
     moved, conditions = frames.to(stepper.device, working), conditions.to(stepper.device, working)
     check_start(stepper, moved, conditions)
-    widths, watch = question.widths(member, grid), Watch(stepper, len(member.marks))
+    widths, watch = question.widths(member, grid, frames.shape[1]), Watch(stepper, len(member.marks))
     used = slice(max(0, frames.shape[1] - stepper.reads), frames.shape[1] + steps)
     watch.start(moved, conditions._replace(forcing=conditions.forcing[:, used]))
     size = batch_size(stepper.device, grid)

@@ -18,6 +18,7 @@ from litepde.data.describing import facts, schema_facts
 from litepde.data.schema import labels
 from litepde.display import counted
 from litepde.errors import OptionError, OutputError
+from litepde.evaluation.ranges import margin_for
 from litepde.evaluation.scores import Scores
 from litepde.evaluation.scoring import check_counts, starts_of
 from litepde.files import atomic, check_output
@@ -25,7 +26,7 @@ from litepde.report.findings import PICTURE_BYTES, Findings, examine
 from litepde.report.page import Chapter, render, seconds_text
 from litepde.report.verdict import TOLERANCE, judge
 from litepde.stepping.rollout import Start
-from litepde.surrogate.calibrating import UNCALIBRATED
+from litepde.surrogate.calibrating import SEEN, UNCALIBRATED
 from litepde.surrogate.folder import PAGE, Contents, Member
 
 if TYPE_CHECKING:
@@ -68,7 +69,8 @@ def _examine(
     stepper = member.stepper.at(data.schema.axes)
     starts = starts_of(data, stepper.reads, horizon=horizon, given=scores.given)
     names, notes = _names(data, starts, places), [_without_folders(note, data) for note in data.notes]
-    return examine(stepper, data, starts, names, scores, member.statistics.scales, notes=notes, budget=budget)
+    scales, margin = member.statistics.scales, margin_for(len(member.marks))
+    return examine(stepper, data, starts, names, scores, scales, margin, notes=notes, budget=budget)
 
 
 def examine_held_out(members: Sequence[Member], tests: Sequence[Dataset]) -> None:
@@ -104,23 +106,36 @@ def _facts(member: Member, findings: Findings | None) -> list[tuple[str, str]]:
     variables = labels((*schema.fields, *schema.static, *schema.parameters, *schema.forcing))
     ranges = "; ".join(f"{name} from {scales[name].low:.6g} to {scales[name].high:.6g}" for name in variables)
     notes = [("note", note) for note in (findings.notes if findings else ())]
-    return [("trained on", member.name), *schema_facts(schema), ("ranges in training", ranges), *_split(member), *notes]
+    files = len({place["file"] for place in member.split.get("train", ())})
+    source = member.name + f" and {counted(files - 1, 'other file')}" * (files > 1)
+    return [("trained on", source), *schema_facts(schema), ("ranges in training", ranges), *_split(member), *notes]
 
 
 def _overlap(horizon: int | None) -> str:
     return " The rollouts start from many frames of a series, so they are not independent." if horizon else ""
 
 
+def _flattery(member: Member, seen: int, count: int) -> list[str]:
+    share = f"{seen} or more of {count} {'trajectories' if member.stepper.reads else 'samples'}"
+    return [f"The model was trained or validated on part of this data ({share}), which flatters it."] * bool(seen)
+
+
+def _short_start(member: Member, scores: Scores | None) -> list[str]:
+    reads = member.stepper.reads
+    advice = f"The model reads {reads} frames, and started here from fewer. Given {reads}, it may do much better."
+    return [advice] * bool(scores and scores.given < reads)
+
+
 def _chapter(member: Member) -> Chapter:
-    findings = _saved_findings(member)
+    findings, seen = _saved_findings(member), member.split.get(SEEN, 0)
+    basis = "the test data" if seen else "held-out data, which neither trained the model nor chose its checkpoint"
     return Chapter(
         name=member.name,
         schema=member.stepper.blueprint.data,
         scores=member.scores,
         findings=findings,
-        basis="Measured on held-out data, which neither trained the model nor chose its checkpoint."
-        + _overlap(member.horizon),
-        cautions=(),
+        basis=" ".join([f"Measured on {basis}.{_overlap(member.horizon)}", *_short_start(member, member.scores)]),
+        cautions=_flattery(member, seen, len(member.split.get("test", ()))),
         bands=member.bands.describe() if member.bands else UNCALIBRATED,
         widths=member.bands.cells() if member.bands else [],
         facts=_facts(member, findings),
@@ -149,7 +164,7 @@ def _write(
         partial.write_bytes(page.encode(errors="backslashreplace"))
 
 
-def write_page(folder: Path, contents: Contents) -> None:
+def write_page(folder: Path, contents: "Contents | Surrogate") -> None:
     """Write the report on the held-out data into a model's folder."""
     _write(folder / PAGE, folder.resolve().name, list(map(_chapter, contents.members)), contents, TOLERANCE)
 
@@ -164,10 +179,6 @@ def _chapter_on(
     scores = score_member(member, opened, horizon=horizon, given=given)
     findings = _examine(member, opened, scores, horizon)
     heading = _without_folders(facts(opened)[0], opened)
-    kind = "trajectories" if scores.given else "samples"
-    flattered = (
-        f"The model was trained on part of this data ({trained} or more of {len(opened)} {kind}), which flatters it."
-    )
     own = _chapter(member)
     elsewhere = member.bands and member.bands.reach() and member.bands.grid != opened.schema.grid
     return replace(
@@ -175,10 +186,10 @@ def _chapter_on(
         schema=opened.schema,
         scores=scores,
         findings=findings,
-        basis=f"Measured on {heading}." + _overlap(horizon),
+        basis=" ".join([f"Measured on {heading}.{_overlap(horizon)}", *_short_start(member, scores)]),
         bands=own.bands
         + " It was calibrated on another grid than this data's, and does not apply here." * bool(elsewhere),
-        cautions=[flattered] * bool(trained),
+        cautions=_flattery(member, trained, len(opened)),
         facts=[*own.facts, ("scored on", heading), *(("note", note) for note in findings.notes)],
     )
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, overload
 from litepde import display
 from litepde.data.dataset import Dataset
 from litepde.data.schema import Schema, labels
-from litepde.data.splits import is_long_series, marks
+from litepde.data.splits import VALID_MARKS, is_long_series, marks
 from litepde.errors import DataError, ModelError, OptionError, choices
 from litepde.evaluation.bands import FEWEST_ROLLOUTS, Bands
 from litepde.evaluation.baselines import Interpolated, Reference
@@ -22,7 +22,7 @@ from litepde.stepping.devices import choose_device
 from litepde.stepping.stepper import Stepper
 from litepde.stepping.team import ALONE, Team
 from litepde.surrogate.arrays import Named
-from litepde.surrogate.calibrating import bands_for, calibrate_member, unseen
+from litepde.surrogate.calibrating import bands_for, calibrate_member, knows_all_seen, unseen
 from litepde.surrogate.choosing import open_for
 from litepde.surrogate.folder import Contents, Member, check_folder, read_folder, write_folder
 from litepde.surrogate.predicting import Question, predict
@@ -190,16 +190,20 @@ class Surrogate:
             reading["parameters"] = {**(reading.get("parameters") or {}), **set}
         return predict(self.members, data, question, reading)
 
-    def calibrate(self, data: Any, *, horizon: int | None = None, quiet: bool = False, **reading: Any) -> Bands:
+    def calibrate(
+        self, data: Any, *, horizon: int | None = None, given: int | None = None, quiet: bool = False, **reading: Any
+    ) -> Bands:
         """Replace the error bands by ones measured on this data, and return them. `save` keeps them.
 
         Args:
             data: True trajectories like those to come, as anything that `open_dataset` reads. Any that are
                 recognised from training or validation are left out.
             horizon: Cut the trajectories into separate stretches of this many steps. Default: as for `evaluate`.
+            given: True frames at the start of each rollout. Default: as for `evaluate`.
             quiet: Print no note when trajectories are left out.
             **reading: Options of `open_dataset`, `rename` and `date`.
         """
+        check_counts(given=given)
         member, opened, horizon, _ = open_truth(self.members, data, reading, horizon=horizon, quiet=True)
         if not (fresh := unseen(member, opened)):
             raise DataError(
@@ -207,8 +211,13 @@ class Surrogate:
                 "Give data that it has not seen."
             )
         if used := len(opened) - len(fresh):
+            if not knows_all_seen(member):
+                raise DataError(
+                    f"The model was trained or validated on {used} or more of {opened.name}, and on too many to "
+                    "recognise them all. Give only data that it has not seen."
+                )
             display.say(f"Left out {used} of {len(opened)}, which the model was trained or validated on.", quiet=quiet)
-        bands = calibrate_member(member, fresh, horizon)
+        bands = calibrate_member(member, fresh, horizon, given)
         if bands.counts[0] < FEWEST_ROLLOUTS:
             raise DataError(bands.describe())
         member.bands, member.scores = bands, member.scores and replace(member.scores, coverage=None)
@@ -293,10 +302,11 @@ def open_truth(
     check_counts(time_factor=time_factor, horizon=horizon)
     member, opened = open_for(members, data, reading, time_factor=time_factor, starts_only=False)
     check_truth(member.stepper.at(opened.schema.axes), opened)
-    if trained := len(frozenset(member.marks).intersection(marks(opened))):
+    used = {*member.marks, *member.split.get(VALID_MARKS, ())}
+    if trained := len(used.intersection(marks(opened))):
         display.say(
-            f"Note: the model was trained on at least {trained} of these {len(opened)} trajectories, or part of "
-            "them, so these scores flatter it. Those on its held-out data are in its scores.json.",
+            f"Note: the model was trained or validated on at least {trained} of these {len(opened)} trajectories, or "
+            "part of them, so these scores flatter it. Those on its held-out data are in its scores.json.",
             quiet=quiet,
         )
     if horizon is None and member.horizon and protocol == "standard" and is_long_series(opened):
@@ -320,7 +330,8 @@ def score_member(
         rivals["interpolated rollout"] = Interpolated(member.stepper.at(data.schema.axes), time_factor)
         given = max(given or 1, stepper.reads)
     reference = Reference(member.statistics, member.stepper.axes)
-    bands = bands_for(member, data.schema.grid, time_factor) if protocol == "standard" else None
+    known = given or (stepper.reads if horizon else 1)
+    bands = bands_for(member, data.schema.grid, known, time_factor) if protocol == "standard" else None
     options = {"protocol": protocol, "horizon": horizon, "given": given, "covered": bands and bands.covered}
     return score(stepper, data, reference, rivals=rivals, team=team, **options)
 
