@@ -28,6 +28,7 @@ VARIANTS = {
     "spectral mixing": partial(_network, rank=0),
     "SOAP (AdamW instead)": _adamw,
     "noise": _stages(error_noise=0.0),
+    "damping": _stages(damping=0.0),
     "unrolling": _stages(unroll=1),
     "shifts and symmetries": _stages(shifts=(), symmetries=()),
     "favouring the start": _stages(favour_start=False),

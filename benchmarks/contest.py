@@ -10,6 +10,7 @@ import suite
 from opponents import SETTINGS, UNROLLED, train_opponent
 
 import litepde
+from litepde.data.matching import open_like
 
 SECONDS = 60
 SCREENING = 15
@@ -68,11 +69,11 @@ class Contest:
 
 def conditions_of(model, data):
     """Return the static fields and parameters that `rollout` needs for this data."""
+    data = open_like(model.schema, data)
     return {
         role: {
             variable.name: np.stack([getattr(run, role)()[i] for run in data])
             for i, variable in enumerate(getattr(data.schema, role))
-            if variable in getattr(model.schema, role)
         }
         for role in ("static", "parameters")
     }

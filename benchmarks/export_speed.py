@@ -8,7 +8,9 @@ FOLDER is the one that rollout_accuracy.py filled. Whatever it lacks is trained 
 import argparse
 import json
 import statistics
+from collections import defaultdict
 from functools import partial
+from itertools import product
 
 import numpy as np
 import suite
@@ -20,6 +22,8 @@ from timing import hardware, keep_freed_memory, race
 import litepde
 from litepde.models.precision import has_fast_bf16
 from litepde.stepping.export.checking import open_session
+
+ROUNDS = 3
 
 
 def export(folder):
@@ -47,6 +51,10 @@ def their_step(network, channels, bf16):
         network(channels)
 
 
+def _seconds(work):
+    return race({"alone": work}, seconds=0.4)["alone"]
+
+
 def compare(contest, name, budget):
     """Return the seconds per step of their FNO and of our file, each at its best number of threads and precision."""
     data, settings = contest.data(name), contest.settings("fno", name)
@@ -54,18 +62,16 @@ def compare(contest, name, budget):
     # Training does not change what a step costs. Their normalisation is left out, and ours is inside the file.
     network = Opponent("fno", data.train, history=suite.PROBLEMS[name].history, **settings).network.eval()
     channels = torch.randn(1, network.in_channels, *data.train.schema.grid)
-    cores, theirs, ours = torch.get_num_threads(), [], []
-    for threads in sorted({1, cores}):
+    cores, theirs, ours = torch.get_num_threads(), defaultdict(list), defaultdict(list)
+    for _, threads in product(range(ROUNDS), sorted({1, cores})):
         torch.set_num_threads(threads)
         session = open_session(path)
-        works = {"ours": partial(session.run, None, first_inputs(session, data.test[:1]))}
+        ours[threads].append(_seconds(partial(session.run, None, first_inputs(session, data.test[:1]))))
+        del session  # Its idle threads would spin on the cores that torch needs.
         for bf16 in {False, has_fast_bf16(channels.device)}:
-            works[bf16] = partial(their_step, network, channels, bf16)
-        with torch.inference_mode():
-            times = race(works, seconds=1.5)
-        ours.append(times.pop("ours"))
-        theirs.extend(times.values())
-    return settings, min(theirs), min(ours)
+            with torch.inference_mode():
+                theirs[threads, bf16].append(_seconds(partial(their_step, network, channels, bf16)))
+    return settings, *(min(map(statistics.median, times.values())) for times in (theirs, ours))
 
 
 def arguments(description):

@@ -76,7 +76,7 @@ def speed(contest, options):
     for name in options.problems:
         data, model = contest.data(name), litepde.load(contest.ours(name)["model"])
         settings, start = contest.settings("fno", name), data.test[:1]
-        network = Opponent("fno", start, history=suite.PROBLEMS[name].history, **settings).network.eval()
+        network = Opponent("fno", data.test, history=suite.PROBLEMS[name].history, **settings).network.eval()
         works = {
             "ours": partial(model.rollout, start.to_numpy()[:, :1], steps, **conditions_of(model, start)),
             "theirs": partial(network, torch.randn(1, network.in_channels, *data.train.schema.grid)),

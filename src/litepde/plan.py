@@ -155,6 +155,8 @@ class Stage(Record):
     """Noise on the given frames, relative to each field's change per step."""
     error_noise: Amount = 0.0
     """More such noise, relative to the model's own recent error in one step."""
+    damping: Amount = 0.0
+    """The weight of a penalty on growth beyond the data, which applies only while long rollouts run away."""
     favour_start: bool = False
     """Draw early windows more often, since their errors last through a whole rollout."""
     shifts: tuple[AxisNumber, ...] = ()

@@ -63,8 +63,10 @@ def test_interrupted_runs_end_bit_for_bit_like_an_uninterrupted_one(own, tmp_pat
     assert not (tmp_path / "checkpoint.safetensors").exists()
 
 
-def test_so_does_the_default_model_with_its_noise_shifts_and_reflections(tmp_path, ctrl_c):
-    first = {"optimiser": "soap", "error_noise": 0.5, "shifts": [0], "symmetries": [{"axes": [0]}]}
+def test_so_does_the_default_model_with_its_noise_damping_and_reflections(tmp_path, ctrl_c, monkeypatch):
+    monkeypatch.setattr("litepde.training.damping.SETTLING", 2)
+    monkeypatch.setattr("litepde.training.damping.ESCAPED", 0)
+    first = {"optimiser": "soap", "error_noise": 0.5, "damping": 0.3, "shifts": [0], "symmetries": [{"axes": [0]}]}
     plan = hybrid_plan(stages=[first, first | {"unroll": 2, "favour_start": True}], constraints={"conserved": ["u"]})
     whole = quick_fit(labelled(waves()), 60, plan=plan)
     ctrl_c(3, 23, 41, optimiser=Soap)

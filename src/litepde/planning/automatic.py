@@ -30,6 +30,7 @@ costs far more than keeping it."""
 MANY_PASSES = 3
 """Symmetries pay once the run sees each window more often than this."""
 UNROLL = 2
+DAMPING = 0.3
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -243,7 +244,9 @@ class Automatic:
         speed = f", at the {self.work.measured / 1e9:.0f} GFLOP/s measured here," if self.work.measured else ""
         about = f"{float(f'{steps:.2g}'):,.0f}"
         self.reasons.append(f"The run{speed} has about {about} steps of this size, for {self.work.windows:,} windows.")
-        first = self._stage(self.network, batch, steps).model_copy(update={"symmetries": tuple(symmetries)})
+        first = self._stage(self.network, batch, steps).model_copy(
+            update={"symmetries": tuple(symmetries), "damping": 0.0 if self.steady else DAMPING}
+        )
         if base:
             first = first.model_copy(update={"learning_rate": first.learning_rate / 3})
         self._say_of(first)

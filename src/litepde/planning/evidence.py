@@ -95,7 +95,8 @@ class Evidence:
             ]
         )
         before, after = np.moveaxis(self._scaled(pairs).astype(np.float32), 2, 0)
-        squares = (np.square(values).mean(1) for values in (after, after - before))
+        # How the starts were made says nothing of the physics, so the first step is left out.
+        squares = (np.square(values[:, 1:]).mean(1) for values in (after, after - before))
         sizes = [values / values.mean(self.space, keepdims=True).clip(1e-30) for values in squares]
         plain, squared = shared_harmonics(after.mean(1), after[:, -1] - before[:, 0]), shared_harmonics(*sizes)
         # Between open ends, activity is uneven under even physics too. Trials decide there.

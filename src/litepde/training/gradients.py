@@ -1,6 +1,6 @@
 """The gradient of one batch: over its datasets, in passes that fit in memory, across the team."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
@@ -13,13 +13,19 @@ from litepde.plan import Custom, Stage
 from litepde.stepping.stepper import Stepper
 from litepde.stepping.team import Team
 from litepde.training.batches import Batch, Batches, Part
+from litepde.training.damping import Damper
 from litepde.training.memory import windows_at_once
 from litepde.training.objective import Objective
 
 
 class _Objectives(nn.ModuleList):
-    def forward(self, dataset: int, frames: Tensor, *conditions: Tensor) -> Tensor:
-        return self[dataset](frames, Conditions(*conditions))
+    def __init__(self, objectives: Sequence[Objective], dampers: Mapping[int, Damper], damping: float) -> None:
+        super().__init__(objectives)
+        self.dampers, self.damping = dampers, damping
+
+    def forward(self, dataset: int, frames: Tensor, *others: Tensor) -> Tensor:
+        losses, damper = self[dataset](frames, conditions := Conditions(*others)), self.dampers.get(dataset)
+        return losses if damper is None else losses + self.damping * damper(frames, conditions)
 
 
 class Gradients:
@@ -28,9 +34,16 @@ class Gradients:
         objectives = [Objective(stepper, stage) for stepper in steppers]
         self.examples = [Part(i, *windows.batch(np.zeros(1, int))) for i, windows in enumerate(batches.windows)]
         self.at_once = [windows_at_once(*pair, growth) for pair in zip(objectives, self.examples, strict=True)]
-        self.state = {f"error.{i}": objective.error for i, objective in enumerate(objectives) if stage.error_noise}
-        """What the objectives have learned. The tensors are updated in place."""
-        self.module: nn.Module = _Objectives(objectives)
+        dampers = {
+            i: Damper(steppers[i], frames, conditions)
+            for i, frames, conditions in self.examples
+            if stage.damping and steppers[i].reads
+        }
+        self.errors = {f"error.{i}": objective.error for i, objective in enumerate(objectives) if stage.error_noise}
+        self.probes = {f"damper.{i}.{name}": value for i in dampers for name, value in dampers[i].state.items()}
+        self.state = self.errors | self.probes
+        """What the objectives have learned. The tensors are updated in place, and alike in all processes."""
+        self.module: nn.Module = _Objectives(objectives, dampers, stage.damping)
         self.without_exchange: Callable[[], AbstractContextManager[None]] = nullcontext
         if team.size > 1:
             # A batch may miss a dataset's adapters, and a user's network may have idle weights.
@@ -57,6 +70,9 @@ class Gradients:
                 loss.backward()
             losses.append(loss.detach())
         if self.team.size > 1:
-            for error in self.state.values():
+            for error in self.errors.values():
                 distributed.all_reduce(error.div_(self.team.size))
+            for probe in self.probes.values():
+                distributed.broadcast(shared := probe.to(self.steppers[0].device), 0)
+                probe.copy_(shared)
         return torch.stack(losses).sum() / self.team.size
