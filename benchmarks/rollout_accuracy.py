@@ -92,7 +92,7 @@ def speed(contest, options):
 
 
 def ablation(contest, options):
-    names = [name for name in options.problems if not suite.PROBLEMS[name].set_aside]
+    names = options.problems
     results, rows = [ablate(contest, name) for name in names], []
     for label in VARIANTS:
         pairs = [(whole, variants.get(label)) for whole, variants in results]

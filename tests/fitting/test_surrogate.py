@@ -166,3 +166,10 @@ def test_a_folder_of_format_1_still_predicts_the_same():
     future = model.rollout(u, 3, parameters={"Re": 150}, forcing={"inlet": np.arange(4.0)})
     assert future == pytest.approx(np.load(folder / "future.npy"), abs=1e-4, nan_ok=True)
     assert model.scores.vrmse > 0
+
+
+def test_so_does_a_hybrid_model_with_its_constraints_and_bands():
+    """Never remake this fixture either."""
+    folder, u = Path(__file__).parent / "format-1-hybrid", np.exp(waves(12, 6, (9, 8), 2) / 3)
+    results = litepde.load(folder / "model").rollout_bands(u[:2, :2], 3, parameters={"Re": 150})
+    assert np.stack(results) == pytest.approx(np.load(folder / "future.npy"), abs=1e-4)
