@@ -38,7 +38,7 @@ SETTINGS = {
     "unet": {
         1: [{"width": 32, "batch": 16, "rate": 2e-3}],
         2: [{"width": 16, "batch": 2, "rate": 2e-3}],
-        3: [{"width": 8, "batch": 1, "rate": 3e-3}],
+        3: [{"width": 8, "batch": 1, "rate": 3e-3}, {"width": 8, "batch": 1, "rate": 1e-3}],
     },
 }
 """By network and number of grid axes."""

@@ -63,7 +63,7 @@ def test_scores_are_those_of_the_physical_rollout_whichever_split_a_trajectory_w
     future = model.rollout(U[:, :1], 7).astype(float)
     expected = np.sqrt(((future - U[:, 1:]) ** 2).mean((3, 4)) / U[:, 1:].astype(float).var((3, 4)))
     assert model.evaluate(DATA).errors == pytest.approx(expected, rel=1e-4)
-    assert "at least 10 of these 12" in capsys.readouterr().err
+    assert "at least 11 of these 12" in capsys.readouterr().err
     (tested,) = model.members[0].split["test"]
     assert model.scores.errors[0] == pytest.approx(expected[tested["trajectory"]], rel=1e-4)
 
