@@ -64,7 +64,7 @@ def budgets(contest, options):
 
     rows = []
     for name in options.problems:
-        lengths = [10, SECONDS, *[LONG] * (name in (options.long or options.problems))]
+        lengths = [10, SECONDS, *[LONG] * (name in options.long)]
         errors = [f"{contest.ours(name, seconds=seconds)['vrmse']:.2g}" for seconds in lengths]
         rows.append([name, *[*errors, ""][:3], time_to_match("fno", name), time_to_match("unet", name)])
     table(["Problem", "10 s", "60 s", "10 min", "Matches neuraloperator in", "Matches the U-Net in"], rows)
@@ -117,7 +117,11 @@ def main():
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--unet-seeds", type=int, help="default: as many as --seeds")
     parser.add_argument(
-        "--long", nargs="+", choices=suite.PROBLEMS, help="the problems fitted for 10 min; default: all"
+        "--long",
+        nargs="*",
+        default=list(suite.PROBLEMS),
+        metavar="NAME",
+        help="the problems fitted for 10 min; default: all",
     )
     options = parser.parse_args()
     print(hardware())
