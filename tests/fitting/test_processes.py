@@ -95,7 +95,9 @@ def test_when_one_process_is_killed_the_other_fails_and_one_alone_carries_on(fol
     (output, status), _ = ended(processes)
     assert (status, "--resume" in output, "Traceback" in output) == (2, True, False), output
     resumed = quick_fit("u.npy", 500, plan="plan.toml", out="model", resume=True)
-    assert resumed.scores.vrmse == pytest.approx(quick_fit(U, 500, plan="plan.toml").scores.vrmse, rel=0.3)
+    # Rounding can change which checkpoint wins, and the test score with it, so the last one is compared.
+    last, whole = resumed.log[-1], quick_fit(U, 500, plan="plan.toml").log[-1]
+    assert (last["step"], last["validation"]) == (500, pytest.approx(whole["validation"], rel=0.3))
 
 
 @pytest.mark.slow
