@@ -1,12 +1,12 @@
 """Training runs on the suite. Each is made once and kept in a folder, so that a benchmark can resume."""
 
-import json
 import warnings
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import suite
+from keeping import kept
 from opponents import SETTINGS, UNROLLED, train_opponent
 
 import litepde
@@ -23,13 +23,7 @@ class Contest:
         self.data = cache(lambda name: suite.load(name, self.folder))
 
     def _kept(self, key, run):
-        path = self.folder / "runs" / f"{key}.json"
-        if not path.exists():
-            result = run()
-            print(key, result, flush=True)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(json.dumps(result))
-        return json.loads(path.read_text())
+        return kept(self.folder / "runs" / f"{key}.json", run)
 
     def _opponent(self, kind, name, settings, seconds, seed):
         def run():

@@ -14,6 +14,7 @@ import suite
 import torch
 from ablation import VARIANTS, ablate
 from contest import SECONDS, Contest, conditions_of
+from keeping import table
 from opponents import Opponent
 from timing import hardware, keep_freed_memory, race
 
@@ -22,11 +23,6 @@ import litepde
 SHORT = (1, 2, 5, 10, 20)
 """The budgets, in seconds, among which the first to match an opponent is sought."""
 LONG = 600
-
-
-def table(header, rows):
-    lines = [header, ["---"] + ["--:"] * (len(header) - 1), *rows]
-    print("", *(f"| {' | '.join(map(str, line))} |" for line in lines), "", sep="\n")
 
 
 def accuracy(contest, options):

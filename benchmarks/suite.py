@@ -14,7 +14,7 @@ TEST, LONG = 16, 4
 """Trajectories that are scored, and how many of those are also followed ten times as far."""
 
 
-def _from_exponax(make, out, trajectories, frames):
+def from_exponax(make, out, trajectories, frames):
     import exponax
     import jax
 
@@ -39,7 +39,7 @@ def _turbulence(exponax):
     return stepper, exponax.ic.RandomTruncatedFourierSeries(2, cutoff=5, max_one=True), 40, 75
 
 
-def _from_litepde(family, out, trajectories, frames, **options):
+def from_litepde(family, out, trajectories, frames, **options):
     litepde.simulate(family, out=out, trajectories=trajectories, frames=frames, quiet=True, **options)
 
 
@@ -71,35 +71,35 @@ class Problem:
 
 PROBLEMS = {
     "flames": Problem(
-        "Kuramoto-Sivashinsky chaos, 128 cells (exponax)", partial(_from_exponax, _flames), frames=51, sustained=True
+        "Kuramoto-Sivashinsky chaos, 128 cells (exponax)", partial(from_exponax, _flames), frames=51, sustained=True
     ),
-    "turbulence": Problem("Kolmogorov flow, 64² (exponax)", partial(_from_exponax, _turbulence), sustained=True),
+    "turbulence": Problem("Kolmogorov flow, 64² (exponax)", partial(from_exponax, _turbulence), sustained=True),
     "patterns": Problem(
         "Gray-Scott, The Well's six regimes and time step, 64²",
-        partial(_from_litepde, "gray-scott", time_step=10),
+        partial(from_litepde, "gray-scott", time_step=10),
         frames=31,
     ),
     "shocks": Problem(
-        "Euler quadrants, open sides, ten values of γ, 64×48", partial(_from_litepde, "euler-quadrants", grid="64x48")
+        "Euler quadrants, open sides, ten values of γ, 64×48", partial(from_litepde, "euler-quadrants", grid="64x48")
     ),
     "waves": Problem(
-        "Waves in a varying medium, displacement alone, 64²", partial(_from_litepde, "wave-gauss"), frames=15, history=2
+        "Waves in a varying medium, displacement alone, 64²", partial(from_litepde, "wave-gauss"), frames=15, history=2
     ),
     "burgers-3d": Problem(
         "Burgers, varying viscosity and speed, 24³",
-        partial(_from_litepde, "burgers", grid="24x24x24", time_step=0.05),
+        partial(from_litepde, "burgers", grid="24x24x24", time_step=0.05),
         set_aside=True,
     ),
     "convection": Problem(
         "Rayleigh-Bénard between walls, varying Rayleigh number, 96×25",
-        partial(_from_litepde, "rayleigh-benard", grid="96x25"),
+        partial(from_litepde, "rayleigh-benard", grid="96x25"),
         frames=41,
         set_aside=True,
         sustained=True,
     ),
     "eight-runs": Problem(
         "Decaying eddies from eight trajectories, 54×45",
-        partial(_from_litepde, "ns-pwc", grid="54x45"),
+        partial(from_litepde, "ns-pwc", grid="54x45"),
         train=7,
         valid=1,
         set_aside=True,
@@ -110,7 +110,7 @@ PROBLEMS = {
 def load(name, folder):
     """Return the problem's data. The long trajectories begin as the first test ones do."""
     problem = PROBLEMS[name]
-    suffix = "npz" if problem.simulate.func is _from_exponax else "h5"
+    suffix = "npz" if problem.simulate.func is from_exponax else "h5"
     sizes = {
         name: (TEST + problem.valid + problem.train, problem.frames),
         f"{name}-long": (LONG, 10 * (problem.frames - 1) + 1),

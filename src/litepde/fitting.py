@@ -64,7 +64,7 @@ def fit(
         epochs: Or a number of passes over the data. With no length, one is chosen from the data.
         recipe: A paper's settings, by name.
         plan: A plan, or its file.
-        base: A model to fine-tune, or its folder.
+        base: A model to fine-tune, its folder, or "pretrained" for the one that comes with litepde.
         history: How many recent frames the model reads.
         trajectories: Train on only the first so many of the training trajectories.
         train_frames: Train on only the first so many frames of each.

@@ -109,6 +109,9 @@ class Model(Record):
     calendar: bool = False
     """Tell it the time of year and of day, where dated data resolves them."""
     constraints: Constraints = Constraints()
+    adapters: bool = True
+    """In fine-tuning, put 1×1 layers round a network that was made for other channels. Otherwise a hybrid or SPUS
+    network gets first and last layers for the data's own channels."""
 
 
 class Transduction(Record):
@@ -136,6 +139,8 @@ class Stage(Record):
     unroll: Depth = 1
     """How many steps the model takes on its own output before the loss is averaged."""
     batch: Size = 16
+    mixed: bool = True
+    """In pretraining, draw each batch from all datasets. Taking them in turn needs fewer passes."""
     loss: Literal["vrmse", "mse", "relative_l2"] = "vrmse"
     whole_window: bool = False
     """Train a space-time network on every frame of its output, not only on the new one."""
@@ -160,7 +165,7 @@ class Stage(Record):
     favour_start: bool = False
     """Draw early windows more often, since their errors last through a whole rollout."""
     shifts: tuple[AxisNumber, ...] = ()
-    """Periodic axes along which each batch is moved at random."""
+    """Periodic axes along which each batch is moved at random. In pretraining, only datasets that wrap there are."""
     symmetries: tuple[Symmetry, ...] = ()
     """Each is applied to half of the batches."""
     cold_starts: Literal["none", "first", "anywhere"] = "none"

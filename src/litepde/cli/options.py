@@ -83,7 +83,7 @@ class Training:
     plan: str | None = None
     """An edited plan.toml."""
     base: Annotated[str | None, Parameter(name="--from")] = None
-    """The folder of a model to fine-tune."""
+    """The folder of a model to fine-tune, or `pretrained` for the model that comes with litepde (2D data)."""
     history: int | None = None
     """How many recent frames the model reads."""
     trajectories: int | None = None

@@ -40,10 +40,10 @@ def report(
         overwrite: Replace the page if it exists. Without DATA and --out, the folder's own page is always replaced.
         quiet: Print nothing but errors.
     """
-    from litepde.surrogate.folder import PAGE
+    from litepde.surrogate.folder import PAGE, SHIPPED
 
     model, home = litepde.load(folder, **keywords(loading)), Path(folder).expanduser()
-    if out is None and not data:
+    if out is None and not data and folder not in SHIPPED:
         out, overwrite = str(home / PAGE), True
     path = model.report(
         out or f"{home.resolve().name}-report.html",

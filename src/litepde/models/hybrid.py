@@ -96,6 +96,26 @@ class Hybrid(nn.Module):
             return cpu.loops("hybrid.operation").apply(self, x, weights)
         return self.plain(x, weights)
 
+    @torch.no_grad()
+    def absorb(self, before: nn.Linear, other: "Hybrid", after: nn.Linear) -> None:
+        """Take the weights that do what `other` does between two pointwise layers. New harmonics have no effect."""
+        for name in ("down", "factors", "expand", "shrink"):
+            getattr(self, name).copy_(getattr(other, name))
+        ours, theirs, pad = self.patches, other.patches, nn.functional.pad
+        *windows, marks = other.stem.split([*theirs.reads, theirs.marks.shape[1]])
+        longest = max(*ours.reads, *theirs.reads)
+        windows = torch.stack([pad(window, (0, 0, 0, longest - len(window))) for window in windows])
+        mixed = torch.einsum("cn,c...->n...", before.weight, windows)
+        rows = [w if count > 1 else w.sum(0, keepdim=True) for w, count in zip(mixed, ours.reads, strict=True)]
+        known = dict(zip(theirs.mark_names(), marks, strict=True))
+        marks = torch.stack([known.get(name, torch.zeros_like(marks[0])) for name in ours.mark_names()])
+        marks[0] += before.bias @ windows.sum(1)
+        self.stem.copy_(torch.cat([*rows, marks]))
+
+        head = after.weight @ other.head[:, : after.in_features * ours.cells].unflatten(1, (-1, ours.cells))
+        head[-1] += after.bias[:, None]
+        self.head.copy_(pad(head.flatten(1), (0, ours.writes - head[0].numel())))
+
     def plain(self, x: Tensor, weights: Weights) -> Tensor:
         """The definition. Under autocast only the blocks lose precision, never the first and last layers."""
         patches, width, kind = self.patches, weights.stem.shape[1], x.device.type

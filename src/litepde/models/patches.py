@@ -42,6 +42,8 @@ class Patches(nn.Module):
 
     Attributes:
         grid: Patches along each axis.
+        cells: Cells in a patch.
+        reads: How many cells a patch reads of each input channel.
         sources: The input cells that each patch reads.
         marks: What a patch knows of its place: a one, whether it lies at each closed edge, and harmonics.
         neighbours: The patches that even and odd blocks read.
@@ -76,7 +78,9 @@ class Patches(nn.Module):
         origins = torch.cartesian_prod(*map(torch.arange, self.grid)).view(-1, dimensions)
         reach = (range(-extra, side + extra) for side, extra in zip(patch, halo(patch), strict=True))
         window = _table(cells, periodic, origins * sides, _box(reach))
-        sources = [(window[:, :1] if i in uniform else window) + i * prod(cells) for i in range(channels[0])]
+        self.reads = [1 if i in uniform else window.shape[1] for i in range(channels[0])]
+        self.cells, self.harmonics = prod(patch), tuple(harmonics)
+        sources = [window[:, :count] + i * prod(cells) for i, count in enumerate(self.reads)]
 
         def around(offsets: Tensor) -> Tensor:
             return _table(self.grid, periodic, origins, offsets)
@@ -107,6 +111,15 @@ class Patches(nn.Module):
             angles = (2 if wraps else 1) * pi * torch.arange(1, count + 1) * (along + 0.5) / size
             marks += [(along == torch.tensor([0, size - 1])) * float(not wraps), angles.cos(), angles.sin()]
         return torch.cat(marks, 1)
+
+    def mark_names(self) -> list[tuple[int, str, int]]:
+        """Return the axis, kind and number of each mark."""
+        return [(0, "one", 0)] + [
+            (axis, kind, number)
+            for axis, harmonics in enumerate(self.harmonics)
+            for kind, count in (("edge", 2), ("cosine", harmonics), ("sine", harmonics))
+            for number in range(count)
+        ]
 
     def basis(self, axis: int) -> Float[Tensor, "mode 2 patch"]:
         sizes = [2 * modes * size for modes, size in zip(self.modes, self.grid, strict=True)]

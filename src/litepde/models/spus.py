@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn import functional
@@ -105,6 +106,20 @@ class SPUS(nn.Module):
         for layer in self.decoder:
             x = layer(x, skips[-1].shape[2:]) if isinstance(layer, Upsampling) else layer(x, skips.pop())
         return self.head(x).contiguous()
+
+    @torch.no_grad()
+    def absorb(self, before: nn.Linear, other: "SPUS", after: nn.Linear) -> None:
+        """Take the weights that do what `other` does between two pointwise layers.
+
+        That is exact except beside an edge that does not wrap, where the padding now also holds the first bias.
+        """
+        weights = other.state_dict()
+        stem = weights["stem.weight"]
+        weights["stem.weight"] = torch.einsum("wc...,cn->wn...", stem, before.weight)
+        weights["stem.bias"] = weights["stem.bias"] + stem.flatten(2).sum(2) @ before.bias
+        weights["head.weight"] = torch.tensordot(after.weight, weights["head.weight"], 1)
+        weights["head.bias"] = after(weights["head.bias"])
+        self.load_state_dict(weights)
 
 
 class Block(nn.Module):

@@ -175,7 +175,8 @@ class Automatic:
         if not (self.steady or self.request.history) and min(max(t.split.train.lengths) for t in tasks) > 2:
             best = self._settle_history(best, trial(history=2), steps)
         if best.learned and not self.steady:  # An equilibrium is settled by the whole domain.
-            self._settle_reach(trial(rank=0).loss / max(best.loss, 1e-30))
+            if not self.request.bases:
+                self._settle_reach(trial(rank=0).loss / max(best.loss, 1e-30))
             self._place(missed_harmonics(best, tasks[0], self.network.patch))
         return find_symmetries(best, tasks[0]) if reflects else []
 
@@ -221,34 +222,50 @@ class Automatic:
             cause = "have no earlier frame" if self.model.history > 1 else "are unlike the later ones"
             self.reasons.append(f"First steps {cause}, so they are drawn more often.")
 
+    def _on(self, base: Model, *, own_ends: bool) -> Model:
+        """Return the model so far with the base's network. With ends of its own, that can be told its position."""
+        network, known = base.network, [0] * len(self.placed)
+        if isinstance(network, Hybrid):
+            if own_ends:
+                counts = [-(-size // side) for size, side in zip(self.work.grid, network.patch, strict=True)]
+                most = [n // 2 if axis.periodic else n for n, axis in zip(counts, self.schema.axes, strict=True)]
+                network = network.model_copy(update={"harmonics": tuple(map(min, self.network.harmonics, most))})
+            known = network.harmonics or known
+        position = (base.position and not own_ends) or not all(compress(known, self.placed))
+        changes = {"network": network, "predict": base.predict, "position": position, "adapters": not own_ends}
+        return self.model.model_copy(update=changes)
+
     def plan(self, base: Model | None, device: torch.device, clock: Clock) -> tuple[Model, list[Stage]]:
         """Return the model and its stages. A base model fixes the network."""
+        general = self.request.base_is_general and len(self.tasks) == 1
         if base:
             self.reasons.clear()
-            self._change(network=base.network, history=base.history, predict=base.predict)
-            known = self.network.harmonics or [0] * len(self.placed)
-            self._change(position=base.position or not all(compress(known, self.placed)))
+            self._change(history=base.history)
         self._change(history=1 if self.steady else self.request.history or self.model.history)
         if any(cycles_seen(task.split.train) for task in self.tasks):
             self._change(calendar=True)
             self.reasons.append("The data is dated, so the model is told the time of year or of day.")
         self._keep_laws()
-        symmetries = [] if base else self._try(device)
-        if self.length.budget:
-            self.work = designing.on_this_machine(self.network, self.work, self.seconds, clock, device)
+        symmetries = self._try(device) if general or not base else []
+        model = self._on(base, own_ends=general) if base else self.model
+        # SPUS is batched as a hybrid network of this data would be.
+        network = model.network if isinstance(model.network, Hybrid) else self.network
+        if self.length.budget and network is model.network:
+            self.work = designing.on_this_machine(network, self.work, self.seconds, clock, device)
         if not base:
-            self._change(network=designing.choose_size(self.network, self.work, self.seconds))
-        batch = designing.choose_batch(self.network, self.work, self.seconds)
-        self.length = self.length or sizing.choose_length(self.work, self.model, batch)
-        steps = self.work.steps(self.length, self.model, batch)
+            self._change(network=designing.choose_size(network, self.work, self.seconds))
+            model, network = self.model, self.network
+        batch = designing.choose_batch(network, self.work, self.seconds)
+        self.length = self.length or sizing.choose_length(self.work, model, batch)
+        steps = self.work.steps(self.length, model, batch)
         speed = f", at the {self.work.measured / 1e9:.0f} GFLOP/s measured here," if self.work.measured else ""
         about = f"{float(f'{steps:.2g}'):,.0f}"
         self.reasons.append(f"The run{speed} has about {about} steps of this size, for {self.work.windows:,} windows.")
-        first = self._stage(self.network, batch, steps).model_copy(
+        first = self._stage(network, batch, steps).model_copy(
             update={"symmetries": tuple(symmetries), "damping": 0.0 if self.steady else DAMPING}
         )
         if base:
-            first = first.model_copy(update={"learning_rate": first.learning_rate / 3})
+            first = designing.for_fine_tuning(first, model)
         self._say_of(first)
         unroll = 1 if self.steady else min(UNROLL, *(max(task.split.train.lengths) - 1 for task in self.tasks))
-        return self.model, designing.with_finish(first, unroll)
+        return model, designing.with_finish(first, unroll)

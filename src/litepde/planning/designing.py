@@ -106,6 +106,13 @@ def first_stage(network: Hybrid, batch: int, steps: int, *, by_time: bool, favou
     )
 
 
+def for_fine_tuning(first: Stage, model: Model) -> Stage:
+    """Return the first stage for a network that starts from a base's weights."""
+    if isinstance(model.network, Hybrid):
+        return first.model_copy(update={"learning_rate": float(f"{first.learning_rate / 3:.2g}")})
+    return first.model_copy(update={"optimiser": "adamw", "learning_rate": 3e-4, "clip": 1.0, "damping": 0.0})
+
+
 def with_finish(first: Stage, unroll: int) -> list[Stage]:
     """Split off a last stage, on the data as it is, in which the model learns to live with its own errors."""
     rate = float(f"{0.3 * first.learning_rate:.2g}")

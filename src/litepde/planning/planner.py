@@ -64,7 +64,12 @@ def _model(request: Request, base: Model | None, tasks: Sequence[Task], work: si
         if _is_space_time(network) and request.history not in (None, base.history):
             raise OptionError(f"The base model transforms over {base.history} frames. Leave --history out.")
         history = base.history if request.name == "litefno" else request.history or base.history
-        return _with(model, network=network, history=history, predict=base.predict, position=base.position)
+        adapters = model.adapters or len(tasks) > 1
+        if not adapters and isinstance(network, Hybrid) and isinstance(model.network, Hybrid):
+            network = _with(network, harmonics=model.network.harmonics)
+        position = base.position or (model.position and not adapters)
+        model = _with(model, position=position, adapters=adapters)
+        return _with(model, network=network, history=history, predict=base.predict)
     if request.name == "hybrid" and not isinstance(network, Hybrid):
         automatic = Automatic(request, tasks, work, length)
         network = designing.choose_size(automatic.network, work, automatic.seconds)
@@ -144,11 +149,17 @@ def _position_matters(task: Task) -> bool:
     return any(periodic) and any(compress(Evidence(train, task.statistics).harmonics(), periodic))
 
 
-def choose_plan(
-    request: Request, tasks: Sequence[Task], base: Model | None, device: torch.device, team: Team, clock: Clock
-) -> Plan:
+def _is_automatic(request: Request, tasks: Sequence[Task]) -> bool:
+    """Say whether the data decides everything but, with a base, the network."""
+    network = request.base_model.network if request.base_model else Hybrid()
+    if isinstance(network, UNet):
+        return request.name == "auto" and request.base_is_general and len(tasks) == 1
+    return request.name in ("auto", "hybrid") and isinstance(network, Hybrid)
+
+
+def choose_plan(request: Request, tasks: Sequence[Task], device: torch.device, team: Team, clock: Clock) -> Plan:
     """Return the whole plan. What the options say overrides a recipe or plan file; the rest is chosen here."""
-    trains = [task.split.train for task in tasks]
+    trains, base = [task.split.train for task in tasks], request.base_model
     steady = any(train.schema.steady for train in trains)
     work = sizing.Workload(
         grid=max((tuple(a.size - a.repeats_end for a in train.schema.axes) for train in trains), key=prod),
@@ -167,7 +178,7 @@ def choose_plan(
         values["reasons"] = [
             fault for task in tasks for fault in broken(model.constraints, task.split.train, task.statistics.scales)
         ]
-    elif request.name in ("auto", "hybrid") and (base is None or isinstance(base.network, Hybrid)):
+    elif _is_automatic(request, tasks):
         automatic = Automatic(request, tasks, work, length)
         model, stages = automatic.plan(base, device, clock)
         work, length, values["reasons"] = automatic.work, automatic.length, automatic.reasons

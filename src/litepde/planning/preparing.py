@@ -94,7 +94,7 @@ def prepare(origins: Sequence[Origin], request: Request, saved: Plan | None) -> 
     tasks = [_task(origin, request, saved, request.room // len(origins)) for origin in origins]
     dimensions = {task.name: len(task.split.train.schema.axes) for task in tasks}
     if request.bases:
-        dimensions["the base model"] = len(request.bases[0].axes)
+        dimensions["the base model"] = len(next(iter(request.bases.values())).axes)
     if len(set(dimensions.values())) > 1:
         found = ", ".join(f"{name} is {count}D" for name, count in dimensions.items())
         raise DataError(f"One network cannot serve grids of different dimensions: {found}. Fit them separately.")

@@ -13,7 +13,7 @@ from pydantic import ByteSize, TypeAdapter, ValidationError
 from litepde.data.opening import open_dataset
 from litepde.errors import OptionError, check_keywords, choices
 from litepde.evaluation.scoring import check_counts
-from litepde.plan import Length, Plan, Reduction, seconds, validated
+from litepde.plan import Length, Model, Plan, Reduction, seconds, validated
 from litepde.planning.documents import read_plan, read_recipe
 from litepde.stepping.building import Factory, import_factory
 from litepde.stepping.devices import choose_device
@@ -89,12 +89,21 @@ class Request:
         return None if self.out is None else check_folder(self.out, replace=self.overwrite or self.resume)
 
     @cached_property
-    def bases(self) -> list[Stepper]:
-        """The Steppers of the model to fine-tune. A run that is being resumed has no more need of them."""
+    def bases(self) -> dict[str, Stepper]:
+        """The Steppers of the model to fine-tune, by dataset. A run that is being resumed has no more need of them."""
         if self.base is None or (self.resume and self.folder and (self.folder / CHECKPOINT).exists()):
-            return []
+            return {}
         base = self.base if isinstance(self.base, Surrogate) else load(self.base, model=self.factory, device="cpu")
-        return [member.stepper for member in base.members]
+        return {member.name: member.stepper for member in base.members}
+
+    @property
+    def base_model(self) -> Model | None:
+        return next((stepper.blueprint.model for stepper in self.bases.values()), None)
+
+    @property
+    def base_is_general(self) -> bool:
+        """Whether the base was pretrained on several datasets, so that it settles nothing about the new one."""
+        return len(self.bases) > 1
 
     @property
     def first_seed(self) -> int:

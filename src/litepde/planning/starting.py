@@ -1,18 +1,22 @@
 """Getting the `Run` to train: a new one, or the one that was interrupted."""
 
 from collections.abc import Sequence
+from math import prod
 
+import numpy as np
 import torch
 
 from litepde import display
+from litepde.data.windows import Windows
 from litepde.errors import DataError, OptionError
 from litepde.planning.planner import choose_plan
 from litepde.planning.preparing import for_model
 from litepde.planning.request import Request
 from litepde.stepping.adapting import adapt, from_scratch
-from litepde.stepping.blueprint import draft, needs_float64
+from litepde.stepping.blueprint import Blueprint, draft, needs_float64
 from litepde.stepping.building import move
 from litepde.stepping.devices import choose_device
+from litepde.stepping.stepper import Stepper
 from litepde.stepping.team import Team
 from litepde.surrogate.folder import METADATA
 from litepde.surrogate.surrogate import Surrogate, load
@@ -20,6 +24,9 @@ from litepde.training.clock import Clock
 from litepde.training.memory import check_weights
 from litepde.training.state import CHECKPOINT, Run, load_checkpoint
 from litepde.training.validation import Task
+
+EXAMPLE_CELLS = 2**13
+"""About how much of the new data a pretrained network is tried on."""
 
 
 def earlier_run(request: Request) -> Run | Surrogate | None:
@@ -54,18 +61,27 @@ def _device(request: Request, tasks: Sequence[Task]) -> torch.device:
     return choose_device(request.device, wide=any(needs_float64(task.statistics.scales) for task in tasks))
 
 
+def _adapted(request: Request, blueprint: Blueprint, task: Task, *, alone: bool) -> tuple[Stepper, str]:
+    """In further pretraining, a dataset that the base knows by name carries on where it ended."""
+    bases = {task.name: request.bases[task.name]} if task.name in request.bases and not alone else request.bases
+    windows = Windows(task.split.train, history=blueprint.history, pad_start=True)
+    count = max(1, round(EXAMPLE_CELLS / prod(blueprint.data.grid)))
+    examples = windows.batch(np.random.default_rng(0).permutation(len(windows))[:count])
+    return adapt(bases, blueprint, request.factory, examples)
+
+
 def begin(request: Request, tasks: Sequence[Task], team: Team, clock: Clock) -> Run:
     """Plan a run, and build its Steppers: anew, or around the network of the base model."""
     device, bases = _device(request, tasks), request.bases
-    plan = choose_plan(request, tasks, bases[0].blueprint.model if bases else None, device, team, clock)
-    plan = team.gather(plan)[0]
+    plan = team.gather(choose_plan(request, tasks, device, team, clock))[0]
     tasks = [for_model(task, plan.model) for task in tasks]
     blueprints = [draft(task.split.train.schema, plan.model, task.statistics.scales) for task in tasks]
     check_weights(plan.model, device)
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(plan.seed)
         if bases:
-            steppers, notes = zip(*(adapt(bases, blueprint, request.factory) for blueprint in blueprints), strict=True)
+            pairs = zip(blueprints, tasks, strict=True)
+            steppers, notes = zip(*(_adapted(request, *pair, alone=len(tasks) == 1) for pair in pairs), strict=True)
             display.say("\n".join(notes), quiet=request.quiet)
         else:
             steppers = from_scratch(blueprints, request.factory)

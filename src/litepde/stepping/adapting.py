@@ -1,6 +1,6 @@
 """Putting a network that was made for some channels to work on others."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -9,8 +9,11 @@ from torch import Tensor, nn
 
 from litepde.data.schema import labels
 from litepde.data.statistics import Scale
+from litepde.data.windows import Conditions
+from litepde.plan import Hybrid, UNet
 from litepde.stepping.blueprint import Blueprint, Slots
-from litepde.stepping.building import Factory, build, build_network
+from litepde.stepping.building import Factory, build, build_network, without_adapters
+from litepde.stepping.likening import Likeness, liken
 from litepde.stepping.stepper import Stepper
 
 
@@ -107,31 +110,8 @@ def _alike(new: Scale, old: Scale) -> bool:
     return same_kind and near and (not old.change or old.change / 3 <= new.change <= 3 * old.change)
 
 
-def adapt(bases: Sequence[Stepper], blueprint: Blueprint, factory: Factory | None) -> tuple[Stepper, str]:
-    """Return a Stepper for new data around a copy of a trained network, and say what was kept.
-
-    A base that was fitted to one dataset also lends its adapters, and its normalisation of the channels
-    whose size has not changed much, so that on the same physics fine-tuning starts where it ended.
-    """
-    base = bases[0] if len(bases) == 1 else None
-    slots = bases[0].blueprint.network_slots()
-    old = base.blueprint.scales if base and base.blueprint.data.steady == blueprint.data.steady else {}
-    kept = {
-        label: old[label].model_copy(update=scale.model_dump(include={"masked", "masked_with_inputs", "low", "high"}))
-        for label, scale in blueprint.scales.items()
-        if label in old and _alike(scale, old[label])
-    }
-    blueprint = blueprint.model_copy(update={"slots": slots, "scales": blueprint.scales | kept})
-    stepper = Stepper(blueprint, build_network(blueprint, factory))
-    stepper.network.load_state_dict(bases[0].network.state_dict())
-    routing = _connect(stepper, base.blueprint.own_slots() if base else slots, base)
-
-    own, weights = blueprint.own_slots(), sum(p.numel() for p in stepper.network.parameters())
-    lines = [f"Kept from the base model: all {weights:,} network weights"]
-    lines[0] += f", and the normalisation of {', '.join(kept)}." if kept else "."
-    if stepper.before is None:
-        return stepper, f"{lines[0]}\nNew: nothing."
-    lines += ["New: 1×1 adapters before and after the network."]
+def _describe_routes(routing: Routing, own: Slots) -> list[str]:
+    lines = []
     for side, routes, channels in (("in", routing.inputs, own.inputs), ("out", routing.outputs, own.outputs)):
         fates = [
             f"{label} (new)"
@@ -142,4 +122,54 @@ def adapt(bases: Sequence[Stepper], blueprint: Blueprint, factory: Factory | Non
             for label in channels
         ]
         lines += [f"  {side}: {', '.join(fates)}"]
-    return stepper, "\n".join(lines)
+    return lines
+
+
+def _describe_likeness(likeness: Likeness) -> list[str]:
+    feeds = ", ".join(f"{'-' * (sign < 0)}{field} as {place}" for place, (field, sign) in likeness.feeds.items())
+    return [
+        f"  They start from those of {likeness.dataset}, with {feeds}.",
+        f"  That predicts {max(likeness.explained, 0):.0%} of a step's change before any training.",
+    ]
+
+
+def adapt(
+    bases: Mapping[str, Stepper],
+    blueprint: Blueprint,
+    factory: Factory | None,
+    examples: tuple[Tensor, Conditions] | None = None,
+) -> tuple[Stepper, str]:
+    """Return a Stepper for new data around a copy of a trained network, and say what was kept.
+
+    A base that was fitted to one dataset also lends its adapters, and its normalisation of the channels
+    whose size has not changed much, so that on the same physics fine-tuning starts where it ended. Of a base
+    with several, `examples`, a few windows of the new data, choose the one that lends its adapters.
+    """
+    first, *others = bases.values()
+    base, slots, wanted = None if others else first, first.blueprint.network_slots(), blueprint.model
+    old = base.blueprint.scales if base and base.blueprint.data.steady == blueprint.data.steady else {}
+    kept = {
+        label: old[label].model_copy(update=scale.model_dump(include={"masked", "masked_with_inputs", "low", "high"}))
+        for label, scale in blueprint.scales.items()
+        if label in old and _alike(scale, old[label])
+    }
+    absorbs = not wanted.adapters and isinstance(wanted.network, Hybrid | UNet)
+    model = wanted.model_copy(update={"network": first.blueprint.model.network}) if absorbs else wanted
+    blueprint = blueprint.model_copy(update={"slots": slots, "scales": blueprint.scales | kept, "model": model})
+    stepper = Stepper(blueprint, build_network(blueprint, factory))
+    stepper.network.load_state_dict(first.network.state_dict())
+    routing = _connect(stepper, base.blueprint.own_slots() if base else slots, base)
+
+    weights = sum(p.numel() for p in stepper.network.parameters())
+    lines = [f"Kept from the base model: all {weights:,} network weights"]
+    lines[0] += f", and the normalisation of {', '.join(kept)}." if kept else "."
+    if stepper.before is None:
+        lines += ["New: nothing."]
+    else:
+        new = "first and last layers for these channels" if absorbs else "1×1 adapters before and after the network"
+        lines += [f"New: {new}."]
+        if others and examples and absorbs and stepper.reads and model.predict == "change":
+            lines += _describe_likeness(liken(stepper, bases, *examples))
+        else:
+            lines += _describe_routes(routing, blueprint.own_slots())
+    return without_adapters(stepper, wanted) if absorbs else stepper, "\n".join(lines)

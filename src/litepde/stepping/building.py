@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from litepde import models
 from litepde.errors import ModelError, OptionError
-from litepde.plan import Custom, Fourier, Hybrid, Transduction, UNet
+from litepde.plan import Custom, Fourier, Hybrid, Model, Transduction, UNet
 from litepde.stepping.blueprint import Blueprint
 from litepde.stepping.stepper import Stepper
 
@@ -135,6 +135,22 @@ def transduce(stepper: Stepper, transduction: Transduction) -> Stepper:
     other.before, other.after = stepper.before, stepper.after
     other.fix_mask(stepper.fixed_mask)
     return other.to(stepper.device)
+
+
+def without_adapters(stepper: Stepper, model: Model) -> Stepper:
+    """Return the Stepper whose hybrid or SPUS network, made for the data's own channels, does what this one does."""
+    blueprint = stepper.blueprint.model_copy(update={"slots": None, "model": model})
+    own, network = blueprint.own_slots(), cast(models.Hybrid, build_network(blueprint))
+
+    def identity(channels: int) -> nn.Linear:
+        layer = nn.Linear(channels, channels)
+        nn.init.eye_(layer.weight)
+        nn.init.zeros_(layer.bias)
+        return layer
+
+    before, after = stepper.before or identity(len(own.inputs)), stepper.after or identity(len(own.outputs))
+    network.absorb(before, cast(models.Hybrid, stepper.network), after)
+    return Stepper(blueprint, network)
 
 
 def weights_of(steppers: Sequence[Stepper]) -> dict[str, Tensor]:

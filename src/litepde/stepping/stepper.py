@@ -185,7 +185,7 @@ class Stepper(nn.Module):
         holes = self.known_holes(static)
         if holes is not None:
             frames = frames.masked_fill(holes, torch.nan)
-        output = self._network(self._channels(frames, static, parameters, forcing))
+        output = self._network(self.channels(frames, static, parameters, forcing))
         latest = frames if blueprint.space_time or self.reads == 1 else frames[:, -1:]
         new = self._physical(output, latest, holes)
         return new if self.keeper is None else self.keeper(new, latest)
@@ -213,7 +213,7 @@ class Stepper(nn.Module):
             return static.isnan().any(1)[:, None, None] & self.fields.masked_with_inputs
         return None
 
-    def _channels(
+    def channels(
         self, frames: Tensor, static: Tensor, parameters: Tensor, forcing: Tensor
     ) -> Float[Tensor, "batch time channel *grid"]:
         """Assemble the inputs in the order of `Blueprint.own_slots`."""

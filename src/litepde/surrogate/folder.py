@@ -40,6 +40,13 @@ METADATA, WEIGHTS, PLAN, SPLIT, LOG, SCORES, BANDS, FINDINGS, PAGE = FILES = (
     "report.json",
     "report.html",
 )
+_PACKED = Path(__file__).parents[1] / "pretrained"
+SHIPPED = {
+    "pretrained": _PACKED / "hybrid",
+    "pretrained:hybrid": _PACKED / "hybrid",
+    "pretrained:spus": _PACKED / "spus",
+}
+"""The names that always mean the models which come with litepde."""
 
 
 @dataclass
@@ -158,7 +165,8 @@ def write_scores(folder: Path, members: Sequence[Member]) -> None:
     _write(folder, _measurements(members))
 
 
-def write_folder(folder: Path, contents: Contents) -> None:
+def write_folder(folder: Path, contents: Contents, *, half: bool = False) -> None:
+    """With `half`, the weights are rounded to float16. They are read back as float32."""
     members = contents.members
     maps = {
         f"{number}.{name}": torch.tensor(values)
@@ -166,7 +174,9 @@ def write_folder(folder: Path, contents: Contents) -> None:
         for name in ("mean", "seasons", "holes")
         if (values := getattr(member.statistics, name)) is not None
     }
-    weights = save(grouped(weights=snapshot(weights_of([m.stepper for m in members])), maps=snapshot(maps)))
+    learned = snapshot(weights_of([member.stepper for member in members]))
+    learned = {name: values.half() for name, values in learned.items()} if half else learned
+    weights = save(grouped(weights=learned, maps=snapshot(maps)))
     saved = [
         _SavedMember(
             name=member.name,
@@ -239,8 +249,12 @@ def _read(folder: Path, factory: Factory | None) -> Contents:
     return Contents(members, metadata.plan, [json.loads(line) for line in log], metadata.options)
 
 
+def locate(path: str | os.PathLike[str]) -> Path:
+    return SHIPPED[path] if isinstance(path, str) and path in SHIPPED else Path(path).expanduser()
+
+
 def read_folder(path: str | os.PathLike[str], factory: Factory | None) -> Contents:
-    folder = Path(path).expanduser()
+    folder = locate(path)
     try:
         return _read(folder, factory)
     except LitePDEError:

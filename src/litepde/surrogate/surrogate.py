@@ -346,17 +346,13 @@ def load(
     """Open a model's folder.
 
     Args:
-        path: As written by `fit` or `Surrogate.save`.
+        path: As written by `fit` or `Surrogate.save`. The strings `pretrained`, `pretrained:hybrid` and
+            `pretrained:spus` always mean the shipped models; write `./pretrained` for a folder of that name.
         model: The factory of your own network, if the model was built on one. A folder never names code.
         dataset: For a model pretrained on several, the one whose normalisation and adapters to use.
             Default: the one that the data given to each call clearly belongs with.
         device: Default: the best present.
     """
-    if path == "pretrained":
-        raise ModelError(
-            "`pretrained` stands for shipped weights, and this version has none. Make a base model with "
-            "`litepde pretrain`, or write ./pretrained for a folder of that name."
-        )
     contents = read_folder(path, None if model is None else import_factory(model))
     if dataset is not None:
         names = [member.name for member in contents.members]

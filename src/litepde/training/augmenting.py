@@ -1,5 +1,7 @@
 """Shifted, flipped and rotated copies of a batch."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -72,12 +74,11 @@ class Augmenter:
     """Moves a whole batch alike, by the shifts and symmetries of a stage."""
 
     def __init__(self, stepper: Stepper, stage: Stage) -> None:
-        self.axes, self.shifts = stepper.blueprint.data.axes, stage.shifts
-        if (stage.shifts or stage.symmetries) and stepper.holes is not None:
+        self.axes = stepper.blueprint.data.axes
+        wrapping = [number for number, axis in enumerate(self.axes) if axis.periodic and axis.even]
+        self.shifts = [number for number in stage.shifts if number in wrapping]
+        if (self.shifts or stage.symmetries) and stepper.holes is not None:
             raise OptionError("The data has a fixed mask, which cannot move. Remove the plan's shifts and symmetries.")
-        for number in stage.shifts:
-            if number >= len(self.axes) or not (self.axes[number].periodic and self.axes[number].even):
-                raise OptionError(f"The plan shifts axis {number}, which is no even, periodic axis of the data.")
         self.reflections = [Reflection(stepper.blueprint.data, symmetry) for symmetry in stage.symmetries]
 
     def _shifted(self, values: Tensor, distances: list[int]) -> Tensor:
@@ -100,3 +101,11 @@ class Augmenter:
             if random.random() < 0.5:
                 frames, conditions = reflection(frames, conditions)
         return frames, conditions
+
+
+def augmenters(steppers: Sequence[Stepper], stage: Stage) -> list[Augmenter]:
+    """Return one for each dataset, refusing a shift that none of them can take."""
+    made = [Augmenter(stepper, stage) for stepper in steppers]
+    if idle := set(stage.shifts).difference(*(each.shifts for each in made)):
+        raise OptionError(f"The plan shifts axis {min(idle)}, which is no even, periodic axis of the data.")
+    return made

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import count
+from itertools import count, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from litepde.data.windows import Conditions, Windows
 from litepde.plan import Stage
 from litepde.stepping.stepper import Stepper
 from litepde.stepping.team import Team
-from litepde.training.augmenting import Augmenter
+from litepde.training.augmenting import augmenters
 
 COLD_SHARE = 0.15
 """The share of windows whose history is cut short, when a model learns to start anywhere."""
@@ -48,9 +48,14 @@ class Batches:
             Windows(data, history=self.history, steps=stage.unroll, pad_start=stage.cold_starts != "none")
             for data in datasets
         ]
-        self.augmenters = [Augmenter(stepper, stage) for stepper in steppers]
+        self.augmenters = augmenters(steppers, stage)
         self.offsets = np.cumsum([0, *map(len, self.windows)])
-        self.per_epoch = -(-int(self.offsets[-1]) // stage.batch)
+        pools = self.offsets[[0, -1]] if stage.mixed else self.offsets
+        firsts = [np.arange(first, stop, stage.batch) for first, stop in pairwise(pools)]
+        self._bounds = np.concatenate([*firsts, pools[-1:]])
+        # Each pool's batches are spread evenly over the epoch.
+        self._turns = np.concatenate([(np.arange(len(each)) + 0.5) / len(each) for each in firsts]).argsort(stable=True)
+        self.per_epoch = len(self._turns)
         self._epoch, self._order, self._known = -1, np.empty(0, int), None
 
     def _drawn(self, random: np.random.Generator) -> np.ndarray:
@@ -62,18 +67,23 @@ class Batches:
         share = (np.arange(len(counts)) - firsts + random.random(len(counts))) / counts
         return random.permutation(firsts + (share**2 * counts).astype(int).clip(max=counts - 1))
 
+    def _owners(self, windows: np.ndarray) -> np.ndarray:
+        return self.offsets.searchsorted(windows, side="right") - 1
+
     def __getitem__(self, step: int) -> Batch:
         epoch, number = divmod(step, self.per_epoch)
         if epoch != self._epoch:
             random = np.random.default_rng([*self.seed, epoch])
             self._epoch, self._order = epoch, self._drawn(random)
+            if not self.stage.mixed:
+                self._order = self._order[self._owners(self._order).argsort(stable=True)]
             if self.stage.cold_starts == "anywhere" and self.history > 1:
                 short = random.integers(1, self.history, len(self._order))
                 self._known = np.where(random.random(len(short)) < COLD_SHARE, short, self.history)
-        chosen = self._order[number * self.stage.batch : (number + 1) * self.stage.batch]
+        turn = self._turns[number]
+        chosen = self._order[self._bounds[turn] : self._bounds[turn + 1]]
         size, chosen = len(chosen), chosen[self.team.portion(len(chosen))]
-        owners = self.offsets.searchsorted(chosen, side="right") - 1
-        parts = []
+        owners, parts = self._owners(chosen), []
         for dataset in sorted(set(owners.tolist())):
             own = chosen[owners == dataset]
             known = None if self._known is None else self._known[own]

@@ -12,7 +12,7 @@ from litepde.data.windows import Windows
 from litepde.plan import Hybrid, Plan, Stage
 from litepde.stepping.building import restore, share, snapshot, transduce, weights_of
 from litepde.stepping.team import Team
-from litepde.training.augmenting import Augmenter
+from litepde.training.augmenting import augmenters
 from litepde.training.batches import Batch, Batches
 from litepde.training.clock import Clock
 from litepde.training.gradients import Gradients
@@ -149,8 +149,8 @@ class Loop:
         for stage in self.plan.stages[self.progress.stage + 1 :]:
             if stage.transduce:
                 history = frames = stage.transduce.window
-            for task, stepper in zip(self.tasks, self.run.steppers, strict=True):
-                Augmenter(stepper, stage)
+            augmenters(self.run.steppers, stage)
+            for task in self.tasks:
                 Windows(task.split.train, history=history, steps=stage.unroll, pad_start=stage.cold_starts != "none")
             growth = max(growth, frames * stage.unroll / current.unroll)
         return growth

@@ -31,12 +31,14 @@ class _Moments:
     """Those of one weight. A matrix, or a stack of them, keeps its moments in rotated coordinates."""
 
     def __init__(self, weight: Tensor) -> None:
-        self.rotates = weight.ndim in (2, 3) and max(weight.shape[-2:]) <= LONGEST_SIDE
-        self.weight, self.shape = weight, (-1, *weight.shape[-2:]) if self.rotates else weight.shape
+        # A 2D convolution is a matrix with a row for each output channel.
+        sides = weight.flatten(1).shape if weight.ndim == 4 else weight.shape[-2:]
+        self.rotates = weight.ndim in (2, 3, 4) and max(sides) <= LONGEST_SIDE
+        self.weight, self.shape = weight, (-1, *sides) if self.rotates else weight.shape
         self.first, self.second = (weight.new_zeros(weight.shape).view(self.shape) for _ in range(2))
         self.state = {"first": self.first, "second": self.second}
         if self.rotates:
-            count, *sides = self.first.shape
+            count = len(self.first)
             self.squares = [weight.new_zeros(count, side, side) for side in sides]
             self.left, self.right = (torch.eye(side).to(weight).repeat(count, 1, 1) for side in sides)
             self.state |= {"rows": self.squares[0], "columns": self.squares[1], "left": self.left, "right": self.right}
