@@ -5,19 +5,17 @@ import os
 import platform
 import statistics
 import time
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from itertools import accumulate
 from pathlib import Path
-from typing import TypeVar
 
 import torch
 from torch.profiler import ProfilerActivity, profile
 
-Name = TypeVar("Name", bound=Hashable)
 Work = Callable[[], object]
 
 
-def race(contenders: Mapping[Name, Work], *, seconds: float = 5.0, rounds: int = 3) -> dict[Name, float]:
+def race[Name](contenders: Mapping[Name, Work], *, seconds: float = 5.0, rounds: int = 3) -> dict[Name, float]:
     """Return each contender's median seconds per call.
 
     After one untimed call each, the contenders take turns, so that a machine whose speed drifts treats
@@ -38,7 +36,7 @@ def race(contenders: Mapping[Name, Work], *, seconds: float = 5.0, rounds: int =
     return {name: statistics.median(times) for name, times in samples.items()}
 
 
-def fastest(settings: Mapping[Name, Work], *, seconds: float = 0.0, rounds: int = 1) -> Name:
+def fastest[Name](settings: Mapping[Name, Work], *, seconds: float = 0.0, rounds: int = 1) -> Name:
     """Return the name of the setting that wins a short race."""
     times = race(settings, seconds=seconds, rounds=rounds)
     return min(times, key=times.__getitem__)

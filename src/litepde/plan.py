@@ -1,7 +1,7 @@
 """`Plan`: everything that decides a training run, as a typed document that users can edit."""
 
 import re
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 import tomli_w
 from pydantic import Field, ValidationError, model_validator
@@ -17,7 +17,6 @@ Amount = Annotated[float, Field(ge=0, allow_inf_nan=False, strict=True)]
 Lanes = Annotated[int, Field(ge=0, le=4096, multiple_of=16, strict=True)]
 AxisNumber = Annotated[int, Field(ge=0, le=2, strict=True)]
 Layout = Literal["exact", "published"]
-T = TypeVar("T", bound=Record)
 
 
 class Hybrid(Record):
@@ -250,7 +249,7 @@ class Plan(Record):
         return tomli_w.dumps(self.model_dump(exclude_none=True))
 
 
-def validated(kind: type[T], values: dict[str, Any], where: str) -> T:
+def validated[T: Record](kind: type[T], values: dict[str, Any], where: str) -> T:
     """Build a part of a plan from the user's values, or say which of them are wrong."""
     try:
         return kind.model_validate(values)

@@ -5,15 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from math import prod
-from typing import TypeVar
 
 import numpy as np
 from jaxtyping import Float
 
 from litepde.data.dataset import CHUNK_VALUES, Dataset, Trajectory
 from litepde.data.schema import Schema
-
-T = TypeVar("T")
 
 WHOLLY_CHECKED = 2**28
 SAMPLE_CHECKED = 2**24
@@ -24,7 +21,7 @@ def frame_values(schema: Schema) -> int:
     return (len(schema.fields) + len(schema.forcing)) * prod(schema.grid)
 
 
-def batches(items: Iterable[T], size: int, *, key: Callable[[T], object]) -> Iterator[list[T]]:
+def batches[T](items: Iterable[T], size: int, *, key: Callable[[T], object]) -> Iterator[list[T]]:
     """Group neighbours with equal keys, `size` at a time."""
     for _, group in groupby(items, key):
         alike = list(group)

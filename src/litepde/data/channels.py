@@ -3,13 +3,11 @@
 These functions take NumPy arrays or torch tensors, and keep gradients.
 """
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from litepde.data.schema import Variable
-
-Array = TypeVar("Array")
 
 
 def outer(variables: tuple[Variable, ...]) -> tuple[Variable, ...]:
@@ -25,7 +23,7 @@ def _stack(parts: list[Any], axis: int) -> Any:
     return torch.stack(parts, axis)
 
 
-def to_outer(values: Array, variables: tuple[Variable, ...], *, axis: int) -> Array:
+def to_outer[Array](values: Array, variables: tuple[Variable, ...], *, axis: int) -> Array:
     """Join the real and imaginary channels along `axis`. If any variable is complex, the result is."""
     if not any(variable.part for variable in variables):
         return values
@@ -39,7 +37,7 @@ def to_outer(values: Array, variables: tuple[Variable, ...], *, axis: int) -> Ar
     return _stack(joined, axis)
 
 
-def to_inner(values: Array, variables: tuple[Variable, ...], *, axis: int) -> Array:
+def to_inner[Array](values: Array, variables: tuple[Variable, ...], *, axis: int) -> Array:
     """Undo `to_outer`. Values must be complex if any variable is."""
     if not any(variable.part for variable in variables):
         return values

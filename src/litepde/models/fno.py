@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, get_args
 
 import torch
 from jaxtyping import Float
@@ -14,7 +14,6 @@ from litepde.models.fourier_network import FourierNetwork, require_counts
 from litepde.models.spectral import conjugate
 
 Layout = Literal["exact", "published"]
-Value = TypeVar("Value")
 
 
 class LiteFNO(FourierNetwork):
@@ -201,7 +200,7 @@ def _spatial_axes(
     return tuple(axes)
 
 
-def _per_axis(name: str, given: Value | Sequence[Value], count: int) -> tuple[Value, ...]:
+def _per_axis[Value](name: str, given: Value | Sequence[Value], count: int) -> tuple[Value, ...]:
     values = tuple(given) if isinstance(given, Sequence) else (given,) * count
     if len(values) != count:
         raise OptionError(f"{name} needs one entry for each of the {count} axes in modes, not {given!r}.")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import compress
 from math import prod
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 
@@ -22,15 +22,13 @@ from litepde.training.clock import Clock
 from litepde.training.state import Run
 from litepde.training.validation import Task
 
-T = TypeVar("T", bound=Record)
-
 WINDOW = 3
 UNROLL = 4
 BF16_ACTIVATIONS = 2**18
 """In a smaller layer the casts cost more than bf16 saves."""
 
 
-def _with(record: T, **changes: Any) -> T:
+def _with[T: Record](record: T, **changes: Any) -> T:
     return validated(type(record), dict(record) | changes, "In the plan with these options")
 
 

@@ -126,7 +126,7 @@ def liken(stepper: Stepper, bases: Mapping[str, Stepper], frames: Tensor, condit
     if stepper.before is not None and stepper.after is not None:
         bias = _bias(bases[best.dataset])
         stepper.before.weight.copy_(best.before)
-        stepper.before.bias.copy_(0 if bias is None else bias)
+        stepper.before.bias.copy_(torch.tensor(0) if bias is None else bias)
         stepper.after.weight.copy_(best.after)
         stepper.after.bias.zero_()
     return best

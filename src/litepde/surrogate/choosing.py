@@ -1,7 +1,7 @@
 """Reading new data for a model, as the dataset of its training that the data belongs with."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from litepde.data.splits import marks
 from litepde.data.statistics import scales_of
 from litepde.errors import DataError, check_keywords
 from litepde.surrogate.folder import Member
-
-T = TypeVar("T")
 
 CLEARLY_NEARER = 2.0
 """A lead of two spreads in the mean, or of a factor e² in the spread, for each field."""
@@ -30,7 +28,7 @@ def _distance(member: Member, frames: np.ndarray) -> float:
     return sum(distances) / max(1, len(distances))
 
 
-def choose(
+def choose[T](
     members: Sequence[Member], source: object, read: Callable[[Member], T], frames: Callable[[T], np.ndarray]
 ) -> tuple[Member, T]:
     """Return the member to use, and the data as it reads it.

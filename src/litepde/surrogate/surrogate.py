@@ -10,7 +10,7 @@ from litepde import display
 from litepde.data.dataset import Dataset
 from litepde.data.schema import Schema, labels
 from litepde.data.splits import VALID_MARKS, is_long_series, marks
-from litepde.errors import DataError, ModelError, OptionError, choices
+from litepde.errors import DataError, OptionError, choices
 from litepde.evaluation.bands import FEWEST_ROLLOUTS, Bands
 from litepde.evaluation.baselines import Interpolated, Reference
 from litepde.evaluation.scores import NOMINAL_COVERAGE, Scores

@@ -91,7 +91,7 @@ def _field(name: str, array: Stored, sizes: dict[str, int], order: int) -> Store
     def spread(key: Key) -> np.ndarray:
         block = array.read(tuple(0 if axis in repeated else key[axis] for axis in kept))
         sliced = {axis: part for axis, part in enumerate(key) if isinstance(part, slice)}
-        block = np.expand_dims(block, [at for at, axis in enumerate(sliced) if axis in repeated])
+        block = np.expand_dims(block, tuple(at for at, axis in enumerate(sliced) if axis in repeated))
         return np.broadcast_to(block, [len(range(shape[axis])[part]) for axis, part in sliced.items()])
 
     return replace(

@@ -9,7 +9,7 @@ These functions exist only inside compiled code, except that those named `emit_â
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from numba import types
@@ -22,7 +22,7 @@ _FLOAT, _INDEX = ir.FloatType(), ir.IntType(32)
 VECTOR = ir.VectorType(_FLOAT, LANES)
 
 
-Address: TypeAlias = Any
+type Address = Any
 """A pointer to floats, which integers advance and nothing checks. A null one is false.
 
 Integers would be simpler, but are miscompiled: Numba optimises a function again when it is inlined, and LLVM

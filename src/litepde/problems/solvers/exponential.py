@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from math import ceil, factorial
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar
 
 import numpy as np
 from jaxtyping import Complex, Float
@@ -20,7 +20,6 @@ from litepde.problems.parameters import Parameter, Values
 from litepde.problems.solvers.fourier import Fourier
 
 State = Complex[np.ndarray, "trajectory field *mode"]
-Basis = TypeVar("Basis")
 
 STEPPING = {
     "warmup": Parameter(0, "Time to run before the first frame", shared=True),
@@ -78,7 +77,7 @@ def march(state: State, nonlinear: Callable[[State], State], factors: np.ndarray
         state += np.multiply(of_end, third, out=third)
 
 
-class ExponentialFamily(Family, Generic[Basis]):
+class ExponentialFamily[Basis](Family):
     """A family whose linear part is diagonal in some basis.
 
     Methods that take a batch of states take `values` as arrays shaped (trajectory, 1, 1, ...).

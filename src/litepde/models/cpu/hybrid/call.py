@@ -1,6 +1,6 @@
 """The arguments of the hybrid network's loops."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -29,5 +29,5 @@ _NAMES = (
     *("last", "weights", "for_x", "for_rows", "for_mixed", "for_bounded"),
 )
 CALL = np.dtype([(name, np.int64) for name in _NAMES])
-Call: TypeAlias = Any
+type Call = Any
 """A record of type `CALL`. Tensors are their `data_ptr`."""
