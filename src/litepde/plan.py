@@ -167,6 +167,8 @@ class Stage(Record):
     """Periodic axes along which each batch is moved at random. In pretraining, only datasets that wrap there are."""
     symmetries: tuple[Symmetry, ...] = ()
     """Each is applied to half of the batches."""
+    drift: Amount = 0.0
+    """Move each window along its series' trend, by about this many times the rise over the training frames."""
     cold_starts: Literal["none", "first", "anywhere"] = "none"
     """Where a model with history also learns to start from one frame."""
 

@@ -29,7 +29,10 @@ LOCAL = 1.12
 costs far more than keeping it."""
 MANY_PASSES = 3
 """Symmetries pay once the run sees each window more often than this."""
-UNROLL = 2
+FINISH, NOISY_FINISH = (2, 0.35), (8, 0.7)
+"""The steps that the last stage is unrolled over, and its share of the run."""
+AHEAD = 1.7
+"""How far along a trend a model is prepared to go, relative to where the validation data lies."""
 DAMPING = 0.3
 
 
@@ -222,6 +225,18 @@ class Automatic:
             cause = "have no earlier frame" if self.model.history > 1 else "are unlike the later ones"
             self.reasons.append(f"First steps {cause}, so they are drawn more often.")
 
+    def _finished(self, first: Stage) -> list[Stage]:
+        """Single steps of a noisy series can be learned by heart, and say little of where it is going."""
+        unroll, share = FINISH
+        if self.by_time and len(self.tasks) == 1 and self.evidence[0].is_noisy():
+            unroll, share = NOISY_FINISH
+            self.reasons.append("Much of each step is noise that the next takes back, so training is unrolled further.")
+            if gone := self.evidence[0].drift(self.tasks[0].split.valid):
+                first = first.model_copy(update={"drift": round(AHEAD * gone, 1)})
+                self.reasons.append("The validation frames carry on a trend, so windows are moved along it.")
+        longest = min(max(task.split.train.lengths) - 1 for task in self.tasks)
+        return designing.with_finish(first, 1 if self.steady else min(unroll, longest), share)
+
     def _on(self, base: Model, *, own_ends: bool) -> Model:
         """Return the model so far with the base's network. With ends of its own, that can be told its position."""
         network, known = base.network, [0] * len(self.placed)
@@ -267,5 +282,4 @@ class Automatic:
         if base:
             first = designing.for_fine_tuning(first, model)
         self._say_of(first)
-        unroll = 1 if self.steady else min(UNROLL, *(max(task.split.train.lengths) - 1 for task in self.tasks))
-        return model, designing.with_finish(first, unroll)
+        return model, self._finished(first)

@@ -113,8 +113,8 @@ def for_fine_tuning(first: Stage, model: Model) -> Stage:
     return first.model_copy(update={"optimiser": "adamw", "learning_rate": 3e-4, "clip": 1.0, "damping": 0.0})
 
 
-def with_finish(first: Stage, unroll: int) -> list[Stage]:
-    """Split off a last stage, on the data as it is, in which the model learns to live with its own errors."""
+def with_finish(first: Stage, unroll: int, share: float) -> list[Stage]:
+    """Split off a last stage, with no reflections, in which the model learns to live with its own errors."""
     rate = float(f"{0.3 * first.learning_rate:.2g}")
-    last = {"share": 0.35, "unroll": unroll, "learning_rate": rate, "symmetries": ()}
-    return [first.model_copy(update={"share": 0.65, "final_rate": 0.3}), first.model_copy(update=last)]
+    last = {"share": share, "unroll": unroll, "learning_rate": rate, "symmetries": ()}
+    return [first.model_copy(update={"share": round(1 - share, 2), "final_rate": 0.3}), first.model_copy(update=last)]

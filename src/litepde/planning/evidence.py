@@ -9,6 +9,7 @@ from scipy import fft
 from litepde.data.blocks import frame_values, spread_over
 from litepde.data.dataset import Dataset
 from litepde.data.statistics import Statistics, scales_of
+from litepde.data.trends import line_through
 
 SAMPLE_VALUES = 2**20
 """About how many numbers each question reads."""
@@ -17,6 +18,10 @@ RESOLVED = 0.999
 CHANCE = 1e-3
 """How often position may seem to matter in data where it does not."""
 MOST_HARMONICS = 16
+UNDONE = 0.3
+"""The share of a step's change that the next one takes back in a noisy series. For pure noise it is a half."""
+ALIGNED = 0.8
+"""The correlation with the trend's pattern that shows later frames to follow it."""
 
 
 class Evidence:
@@ -75,6 +80,21 @@ class Evidence:
 
         first, others = sizes(self._changes([run.frames(0, 2) for run in self.runs])), sizes(self.changes)
         return bool((np.maximum(first, others) > 2.5 * np.minimum(first, others)).any())
+
+    def is_noisy(self) -> bool:
+        """Say whether much of each step is noise, which the next one takes back."""
+        starts = [(run, at) for run in self.runs for at in spread_over(len(run) - 2, self.count // len(self.runs))]
+        if not starts:
+            return False
+        first, second = (self._changes([run.frames(at + i, at + i + 2) for run, at in starts]) for i in (0, 1))
+        return bool((first * second).sum() < -UNDONE * np.square(first).sum())
+
+    def drift(self, later: Dataset) -> float:
+        """Return how far later frames have gone along the trend, in units of its rise so far: 0 if they left it."""
+        (mean, rise), later_mean = line_through(self.data), line_through(later)[0]
+        trend, moved = (self._scaled(end) - self._scaled(mean) for end in (mean + rise, later_mean))
+        along, lengths = (trend * moved).sum(), np.linalg.norm(trend) * np.linalg.norm(moved)
+        return float(along / np.square(trend).sum()) if along > ALIGNED * lengths else 0.0
 
     def harmonics(self) -> list[int]:
         """Return for each axis the highest wavenumber at which the physics differs from place to place.

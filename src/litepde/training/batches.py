@@ -15,6 +15,7 @@ from litepde.plan import Stage
 from litepde.stepping.stepper import Stepper
 from litepde.stepping.team import Team
 from litepde.training.augmenting import augmenters
+from litepde.training.drifting import Drifter
 
 COLD_SHARE = 0.15
 """The share of windows whose history is cut short, when a model learns to start anywhere."""
@@ -49,6 +50,7 @@ class Batches:
             for data in datasets
         ]
         self.augmenters = augmenters(steppers, stage)
+        self.drifters = [Drifter(*pair, stage.drift) for pair in zip(datasets, steppers, strict=True) if stage.drift]
         self.offsets = np.cumsum([0, *map(len, self.windows)])
         pools = self.offsets[[0, -1]] if stage.mixed else self.offsets
         firsts = [np.arange(first, stop, stage.batch) for first, stop in pairwise(pools)]
@@ -88,6 +90,8 @@ class Batches:
             own = chosen[owners == dataset]
             known = None if self._known is None else self._known[own]
             frames, conditions = self.windows[dataset].batch(own - self.offsets[dataset], known)
+            if self.drifters:
+                frames = self.drifters[dataset](frames, np.random.default_rng([*self.seed, epoch, number + 1, 1]))
             if self.stage.shifts or self.stage.symmetries:
                 random = np.random.default_rng([*self.seed, epoch, number + 1])
                 frames, conditions = self.augmenters[dataset](frames, conditions, random)

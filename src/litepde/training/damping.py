@@ -12,6 +12,7 @@ from torch import Tensor
 
 from litepde.data.windows import Conditions
 from litepde.stepping.stepper import Stepper
+from litepde.training.drifting import long_waves
 from litepde.training.replaying import Replayed
 
 SETTLING = 32
@@ -23,15 +24,6 @@ ALARM, LIFE = 288, 24
 SIZES = (1.1, 3.1)
 SHRINKAGE = 0.95
 """The most of its size that an enlarged state may keep in a step."""
-
-
-def _long_waves(like: Tensor) -> Tensor:
-    """Return noise of unit spread, most of it in the longest waves."""
-    grid, space = like.shape[3:], tuple(range(3, like.ndim))
-    squares = torch.meshgrid(*(torch.fft.fftfreq(size) ** 2 for size in grid), indexing="ij")
-    gains = torch.stack(squares).sum(0).clamp(min=max(grid) ** -2) ** (-(len(grid) + 1) / 4)
-    waves = torch.fft.fftn(torch.randn(like.shape), dim=space) * gains / gains.square().mean().sqrt()
-    return torch.fft.ifftn(waves, dim=space).real.to(like)
 
 
 def _advance(stepper: Stepper, frames: Tensor, conditions: Conditions) -> None:
@@ -114,7 +106,7 @@ class Damper:
             counters[1] -= 1
             if alarm % LIFE == 0:
                 self._restart(frames, conditions)
-                self._add(0.5 * _long_waves(self.frames[:, :1]))
+                self._add(0.5 * long_waves(torch.randn(self.frames[:, :1].shape)).to(self.frames))
                 size = counters[2] = SIZES[0] * (SIZES[1] / SIZES[0]) ** torch.rand(()).item()
             self._enlarge(size)
             if alarm % 2 == 0:
