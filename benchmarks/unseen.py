@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import suite
+import xarray
 from scipy.ndimage import gaussian_filter
 
 import litepde
@@ -48,13 +49,14 @@ def _water(random, frames, size=48, interval=0.05):
 
 def _from_pyro(out, trajectories, frames):
     runs = np.array([_water(np.random.default_rng(seed), frames) for seed in range(trajectories)], np.float32)
-    np.savez(out, **dict(zip(("height", "discharge_x", "discharge_y"), np.moveaxis(runs, 2, 0), strict=True)))
+    names, axes = ("height", "momentum_x", "momentum_y"), ("trajectory", "time", "x", "y")
+    xarray.Dataset({name: (axes, runs[:, :, number]) for number, name in enumerate(names)}).to_netcdf(out)
 
 
 PROBLEMS = {
     "kolmogorov": ("npz", suite.PROBLEMS["turbulence"].simulate, 21),
     "cahn-hilliard": ("npz", partial(suite.from_exponax, _separation), 21),
-    "shallow-water": ("npz", _from_pyro, 21),
+    "shallow-water": ("nc", _from_pyro, 21),
     "ce-rm": ("h5", partial(suite.from_litepde, "ce-rm"), 21),
     "wave-gauss": ("h5", partial(suite.from_litepde, "wave-gauss"), 15),
     "rayleigh-benard": ("h5", suite.PROBLEMS["convection"].simulate, 41),

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from toys import quick_fit, waves
+from toys import quick_fit, small_plan, waves
 
 import litepde
 from litepde import LitePDEError
@@ -22,11 +22,12 @@ def test_streamed_statistics_match_float64(level, size, monkeypatch):
 
 def test_any_scale_trains_as_well_as_order_one():
     u = waves(24)
-    plain = quick_fit(u, 120).scores
+    plan = small_plan(stages=[{"learning_rate": 0.005}])  # At a higher rate, rounding soon sends the runs apart.
+    plain = quick_fit(u, 120, plan=plan).scores
     assert plain.skill > 0.8
     for level, size, kind in ((101325, 5, np.float32), (5e-6, 1e-6, np.float32), (1e40, 1e38, np.float64)):
-        scores = quick_fit((level + size * u.astype(float)).astype(kind), 120, periodic="x").scores
-        assert scores.vrmse < 1.4 * plain.vrmse
+        scores = quick_fit((level + size * u.astype(float)).astype(kind), 120, plan=plan, periodic="x").scores
+        assert scores.vrmse < 1.2 * plain.vrmse
 
 
 def test_a_constant_field_is_carried_through_and_not_scored():
