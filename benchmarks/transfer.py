@@ -1,6 +1,6 @@
 """What the shipped weights gain on unseen physics, against training from scratch for the same time.
 
-    python benchmarks/transfer.py FOLDER [--models hybrid spus] [--problems NAME ...] [--seconds 30]
+    python benchmarks/transfer.py FOLDER [--models hybrid spus] [--rivals scratch auto] [--problems NAME ...]
 
 FOLDER keeps the data and every finished run, so the command resumes. Each model takes about an hour. Three problems
 need other people's solvers: pip install '.[solver-peers]'.
@@ -35,49 +35,54 @@ def at_best_rate(run, plan, first):
     return mse(best)
 
 
-def compare(model, name, count, options):
-    """Return the errors when fine-tuned and from scratch at their best rates, then those of the two plain commands."""
+def against_auto(run, model):
+    """The two commands between which a user chooses."""
+    return run(model, "default", base=f"pretrained:{model}")["mse"], run("auto", "default")["mse"]
+
+
+def against_scratch(run, model):
+    """One plan, with the shipped weights and with random ones, each at its best rate."""
+    tuned = partial(run, model, base=f"pretrained:{model}")
+    plan = plan_of(tuned("default"))
+    return at_best_rate(tuned, plan, 0), at_best_rate(partial(run, f"{model}-scratch"), plan, 1)
+
+
+RIVALS = {"scratch": against_scratch, "auto": against_auto}
+
+
+def runner(name, count, options):
     train, valid, test = unseen.load(name, options.folder)
 
     def run(kind, label, **settings):
         path = options.folder / "transfer" / f"{name}-{count}-{kind}-{label}-{options.seconds:g}s.json"
         return kept(path, partial(tune, (train[:count], valid, test), options.seconds, **settings))
 
-    tuned = partial(run, model, base=f"pretrained:{model}")
-    default = tuned("default")
-    return (
-        at_best_rate(tuned, plan_of(default), 0),
-        at_best_rate(partial(run, f"{model}-scratch"), plan_of(default), 1),
-        default["mse"],
-        run("auto", "default")["mse"],
-    )
+    return run
 
 
-def report(model, options):
-    rows, gains = [], {count: [] for count in COUNTS}
-    for name in options.problems:
-        for count in COUNTS:
-            tuned, scratch, default, auto = compare(model, name, count, options)
-            gains[count].append((scratch / tuned, auto / default))
-            same, plain = (f"{gain:.2f}×" for gain in gains[count][-1])
-            rows.append([name, count, f"{tuned:.2g}", f"{scratch:.2g}", same, f"{default:.2g}", f"{auto:.2g}", plain])
-    for label, pairs in (*gains.items(), ("all", [pair for each in gains.values() for pair in each])):
-        same, plain = (f"{geometric_mean(column):.2f}×" for column in zip(*pairs, strict=True))
-        rows.append(["Geometric mean", label, "", "", same, "", "", plain])
-    header = ["Fine-tuned", "From scratch", "Gain", f"`--from pretrained:{model}`", "`auto`", "Gain"]
-    table(["Problem", "Trajectories", *header], rows)
+def report(model, rival, options):
+    pairs = {name: [RIVALS[rival](runner(name, n, options), model) for n in COUNTS] for name in options.problems}
+    rows = [
+        [name, *(cell for ours, theirs in each for cell in (f"{ours:.2g}", f"{theirs:.2g}", f"{theirs / ours:.2f}×"))]
+        for name, each in pairs.items()
+    ]
+    means = [geometric_mean(theirs / ours for ours, theirs in column) for column in zip(*pairs.values(), strict=True)]
+    rows += [[f"All: {geometric_mean(means):.2f}×", *(cell for mean in means for cell in ("", "", f"{mean:.2f}×"))]]
+    table(["Problem", *(cell for n in COUNTS for cell in (f"{n}: pretrained {model}", rival, "Gain"))], rows)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--models", nargs="+", choices=["hybrid", "spus"], default=["hybrid", "spus"])
+    parser.add_argument("--rivals", nargs="+", choices=RIVALS, default=list(RIVALS))
     parser.add_argument("--problems", nargs="+", choices=unseen.PROBLEMS, default=list(unseen.PROBLEMS))
-    parser.add_argument("--seconds", type=float, default=30)
+    parser.add_argument("--seconds", type=float, default=30, help="for each fit")
     options = parser.parse_args()
     print(hardware(), f"{torch.get_num_threads()} thread(s)", flush=True)
     for model in options.models:
-        report(model, options)
+        for rival in options.rivals:
+            report(model, rival, options)
 
 
 if __name__ == "__main__":
