@@ -10,7 +10,7 @@ SAMPLE_VALUES = 2**24
 
 
 def line_through(data: Dataset) -> Float[np.ndarray, "2 field *grid"]:
-    """Return each cell's mean, and its least-squares rise from the first frame to the last. Masked cells do not rise."""
+    """Return each cell's mean, and its least-squares rise from the first frame to the last. Masked ones have none."""
     most = max(16, SAMPLE_VALUES // frame_values(data.schema))
     runs = [data.trajectories[number] for number in spread_over(len(data), 8)]
     picks = [(run, at) for run in runs for at in spread_over(len(run), most // len(runs))]
