@@ -166,7 +166,7 @@ def write_scores(folder: Path, members: Sequence[Member]) -> None:
 
 
 def write_folder(folder: Path, contents: Contents, *, half: bool = False) -> None:
-    """With `half`, the weights are rounded to float16. They are read back as float32."""
+    """With `half`, the weights are rounded to float16, and the baselines' maps to float32."""
     members = contents.members
     maps = {
         f"{number}.{name}": torch.tensor(values)
@@ -175,7 +175,9 @@ def write_folder(folder: Path, contents: Contents, *, half: bool = False) -> Non
         if (values := getattr(member.statistics, name)) is not None
     }
     learned = snapshot(weights_of([member.stepper for member in members]))
-    learned = {name: values.half() for name, values in learned.items()} if half else learned
+    if half:
+        learned = {name: values.half() for name, values in learned.items()}
+        maps = {name: values.float() if values.is_floating_point() else values for name, values in maps.items()}
     weights = save(grouped(weights=learned, maps=snapshot(maps)))
     saved = [
         _SavedMember(
