@@ -1,6 +1,6 @@
 """Check the networks and `fit` on a GPU, and time LiteFNO there beside neuraloperator.
 
-    python benchmarks/device.py [--device cuda] [--small] [--parts agreement fit graphs speed]
+    python benchmarks/device.py [--device cuda] [--small] [--parts agreement fit speed]
 
 The exit status is 1 if the device disagrees with the CPU, if fitting does not learn, or if one of our networks fails
 to run. Timings allow TF32, and bf16 where that is faster. The checks do not.
@@ -12,7 +12,6 @@ import sys
 import tempfile
 from functools import partial
 from pathlib import Path
-from unittest import mock
 
 import torch
 from fno_speed import CASES, in_each_precision, litepde_networks, peer_networks, tune
@@ -21,7 +20,6 @@ from timing import hardware, race
 import litepde
 from litepde.models import SPUS, LiteFNO, SpaceTimeFNO
 from litepde.stepping.devices import choose_device
-from litepde.training import replaying
 
 TOLERANCE = 1e-4
 COMPILE_MODES = {"eager": None, "compiled": "default", "compiled, CUDA graphs": "reduce-overhead"}
@@ -86,23 +84,6 @@ def fit(device, *, small):
     passed = scores.skill > 0 and abs(scores.vrmse - on_cpu) <= 0.01 * on_cpu
     print(f"Fit: VRMSE {scores.vrmse:.4g}, and {on_cpu:.4g} on the CPU. {scores.verdict}{'' if passed else ' FAILED'}")
     return passed
-
-
-def graphs(device, *, small):
-    """Time whole training steps, optimiser and data included, with and without the CUDA graphs that `fit` uses."""
-    data = litepde.simulate("ns-pwc", trajectories=24, grid=16 if small else 64, frames=12, quiet=True)
-    print("| Model | Batch | Launched, ms | Replayed, ms | Ratio |\n|---|--:|--:|--:|--:|")
-    for name in ("hybrid", "fno-s", "spus-9m"):
-        times = []
-        for warm_ups in (torch.inf, replaying.WARM_UPS):
-            with mock.patch.object(replaying, "WARM_UPS", warm_ups):
-                model = litepde.fit(data, model=name, steps=20 if small else 200, device=str(device), quiet=True)
-            log = [entry for entry in model.log if entry["stage"] == 1 and "validation" not in entry]
-            first, last = log[len(log) // 4], log[-1]
-            times.append(1e3 * (last["seconds"] - first["seconds"]) / (last["step"] - first["step"]))
-        batch = model.plan.stages[0].batch
-        print(f"| {name} | {batch} | {times[0]:.1f} | {times[1]:.1f} | {times[0] / times[1]:.1f} |", flush=True)
-    return True
 
 
 def runs(contender, work):
@@ -172,7 +153,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--small", action="store_true", help="reduced sizes, which are the default on a CPU")
-    parser.add_argument("--parts", nargs="+", choices=["agreement", "fit", "graphs", "speed"], help="default: all")
+    parser.add_argument("--parts", nargs="+", choices=["agreement", "fit", "speed"], help="default: all")
     parser.add_argument("--cases", nargs="+", choices=CASES, help="what to time")
     parser.add_argument("--seconds", type=float, default=5.0, help="the least time for each race")
     options = parser.parse_args()
@@ -187,8 +168,7 @@ def main():
         print(f"{torch.cuda.get_device_name(device)}, CUDA {torch.version.cuda}")
     print(hardware())
 
-    parts = {"agreement": agreement, "fit": fit, "graphs": graphs}
-    parts["speed"] = partial(speed, cases=options.cases, seconds=options.seconds)
+    parts = {"agreement": agreement, "fit": fit, "speed": partial(speed, cases=options.cases, seconds=options.seconds)}
     failed = []
     for name in options.parts or parts:
         print()

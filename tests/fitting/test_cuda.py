@@ -1,10 +1,8 @@
-import numpy as np
 import pytest
 import torch
 from toys import waves
 
 import litepde
-from litepde.training import replaying
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 
@@ -31,13 +29,3 @@ def test_training_follows_the_cpu(model):
     on_cpu, on_gpu = (litepde.fit(data, plan=plan, device=device, quiet=True) for device in ("cpu", "cuda"))
     assert losses(on_gpu) == pytest.approx(losses(on_cpu), rel=0.02)
     assert on_gpu.scores.vrmse == pytest.approx(on_cpu.scores.vrmse, rel=0.02)
-
-
-def test_replayed_kernels_draw_the_same_noise_as_launched_ones(monkeypatch):
-    data, replays, replay = waves(grid=(16, 16)), [], torch.cuda.CUDAGraph.replay
-    plan = planned(data, "hybrid", noise=1.0, optimiser="adamw", learning_rate=1e-3)
-    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
-    replayed = litepde.fit(data, plan=plan, quiet=True)
-    assert len(replays) > 25
-    monkeypatch.setattr(replaying, "WARM_UPS", np.inf)
-    assert losses(replayed) == pytest.approx(losses(litepde.fit(data, plan=plan, quiet=True)), rel=1e-3)

@@ -4,8 +4,6 @@ Data holds no trace of some motions, such as a long wave that compresses an inco
 those by a few percent a step without its loss, or a short rollout, ever showing it.
 """
 
-from functools import partial
-
 import torch
 from jaxtyping import Float
 from torch import Tensor
@@ -13,7 +11,6 @@ from torch import Tensor
 from litepde.data.windows import Conditions
 from litepde.stepping.stepper import Stepper
 from litepde.training.drifting import long_waves
-from litepde.training.replaying import Replayed
 
 SETTLING = 32
 """Batches that are only measured, to learn how large the data's frames get."""
@@ -26,10 +23,6 @@ SHRINKAGE = 0.95
 """The most of its size that an enlarged state may keep in a step."""
 
 
-def _advance(stepper: Stepper, frames: Tensor, conditions: Conditions) -> None:
-    frames.copy_(torch.cat([frames, stepper(frames, *conditions)], 1)[:, -stepper.reads :])
-
-
 class Damper:
     """Follows one rollout of the model as it trains, a step for each batch. A stable model is left alone.
 
@@ -40,7 +33,7 @@ class Damper:
         state: All that it has learned. The tensors are updated in place.
     """
 
-    def __init__(self, stepper: Stepper, frames: Tensor, conditions: Conditions, *, replay: bool = False) -> None:
+    def __init__(self, stepper: Stepper, frames: Tensor, conditions: Conditions) -> None:
         self.stepper, self.space = stepper, tuple(range(3, frames.ndim))
         self.frames, *others = (
             values.to(stepper.device, stepper.dtype, copy=True) for values in self._first(frames, conditions)
@@ -53,8 +46,6 @@ class Damper:
         """The age of the rollout, what is left of the alarm, and the size at which a state is held."""
         self.state = {"frames": self.frames, "largest": self.largest, "counters": self.counters}
         self.state |= {name: values for name, values in self.conditions._asdict().items() if values.numel()}
-        advance = partial(_advance, stepper, self.frames, self.conditions)
-        self._advance = Replayed(advance, stepper.device) if replay else advance
 
     def _first(self, frames: Tensor, conditions: Conditions) -> tuple[Tensor, ...]:
         reads, writes = self.stepper.reads, self.stepper.writes
@@ -79,6 +70,10 @@ class Damper:
     def _size(self, frames: Tensor) -> Tensor:
         shares = self._squares(frames[:, -1:]) / self.largest.clamp(min=1e-12)
         return (shares.square().sum() / self.stepper.fields.varies.sum()) ** 0.25
+
+    def _advance(self) -> None:
+        new = self.stepper(self.frames, *self.conditions)
+        self.frames.copy_(torch.cat([self.frames, new], 1)[:, -self.stepper.reads :])
 
     def _add(self, change: Tensor) -> None:
         fields, keeper = self.stepper.fields, self.stepper.keeper
