@@ -54,6 +54,19 @@ def test_the_most_alike_dataset_is_found_whatever_the_names_and_units(mixed, phy
     assert model.scores.by_step()[0].mean() < 0.4 * model.scores.by_step("persistence")[0].mean()
 
 
+def test_a_saved_plan_keeps_its_second_frame_when_it_is_rerun(mixed):
+    first = litepde.fit(waves(), base=mixed, history=2, steps=1, quiet=True)
+    assert litepde.fit(waves(), base=mixed, plan=first.plan, quiet=True).plan == first.plan.model_copy(
+        update={"reasons": ()}
+    )
+
+
+def test_data_like_none_of_the_datasets_starts_from_persistence(mixed):
+    walk = waves()[:, :1] + 0.1 * np.random.default_rng(0).standard_normal((12, 8, 1, 16)).cumsum(1)
+    scores = frozen(walk, mixed, quiet=True).scores
+    assert scores.vrmse == pytest.approx(scores.mean("persistence"), rel=1e-5)
+
+
 def test_unmixed_batches_come_from_one_dataset_each_and_show_every_window_once(mixed):
     datasets = [litepde.open_dataset(waves(5, fields=2)), litepde.open_dataset(waves(9))]
     steppers = [member.stepper for member in mixed.members]

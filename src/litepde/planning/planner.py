@@ -63,6 +63,7 @@ def _model(request: Request, base: Model | None, tasks: Sequence[Task], work: si
             raise OptionError(f"The base model transforms over {base.history} frames. Leave --history out.")
         history = base.history if request.name == "litefno" else request.history or base.history
         adapters = model.adapters or len(tasks) > 1
+        history = history if adapters or _is_space_time(network) else request.history or model.history
         if not adapters and isinstance(network, Hybrid) and isinstance(model.network, Hybrid):
             network = _with(network, harmonics=model.network.harmonics)
         position = base.position or (model.position and not adapters)

@@ -13,7 +13,7 @@ from litepde.data.windows import Conditions
 from litepde.plan import Hybrid, UNet
 from litepde.stepping.blueprint import Blueprint, Slots
 from litepde.stepping.building import Factory, build, build_network, without_adapters
-from litepde.stepping.likening import Likeness, liken
+from litepde.stepping.likening import LEAST_EXPLAINED, Likeness, liken
 from litepde.stepping.stepper import Stepper
 
 
@@ -127,9 +127,10 @@ def _describe_routes(routing: Routing, own: Slots) -> list[str]:
 
 def _describe_likeness(likeness: Likeness) -> list[str]:
     feeds = ", ".join(f"{'-' * (sign < 0)}{field} as {place}" for place, (field, sign) in likeness.feeds.items())
+    weak = ", which is too little to build on" * (likeness.explained < LEAST_EXPLAINED)
     return [
         f"  They start from those of {likeness.dataset}, with {feeds}.",
-        f"  That predicts {max(likeness.explained, 0):.0%} of a step's change before any training.",
+        f"  That predicts {max(likeness.explained, 0):.0%} of a step's change before any training{weak}.",
     ]
 
 

@@ -18,6 +18,8 @@ MOST_TRIES = 30
 """Ways to feed one kind of dataset's fields, after the first guess."""
 CLEAR_GAIN = 0.01
 """The share of the change that another way must explain in addition."""
+LEAST_EXPLAINED = 0.4
+"""Below this share the network's answers mislead more than they help, and training starts from persistence."""
 
 Feeds = dict[str, tuple[str, int]]
 """For fields of the base, the new field that is given in its place, and its sign."""
@@ -127,6 +129,6 @@ def liken(stepper: Stepper, bases: Mapping[str, Stepper], frames: Tensor, condit
         bias = _bias(bases[best.dataset])
         stepper.before.weight.copy_(best.before)
         stepper.before.bias.copy_(torch.tensor(0) if bias is None else bias)
-        stepper.after.weight.copy_(best.after)
+        stepper.after.weight.copy_(best.after * (best.explained >= LEAST_EXPLAINED))
         stepper.after.bias.zero_()
     return best
