@@ -2,8 +2,8 @@
 
     python benchmarks/transfer.py FOLDER [--models hybrid spus] [--rivals scratch auto] [--problems NAME ...]
 
-FOLDER keeps the data and every finished run, so the command resumes. Each model takes about an hour. Three problems
-need other people's solvers: pip install '.[solver-peers]'.
+FOLDER keeps the data and every finished run, so the command resumes. Each model takes about an hour on one core.
+Three problems need other people's solvers: pip install '.[solver-peers]'.
 """
 
 import argparse
