@@ -1,5 +1,6 @@
 """One dataset, saved in many ways, gives the same numbers; a file that is no good is named."""
 
+import gc
 import pickle
 import subprocess
 import sys
@@ -183,7 +184,9 @@ def test_what_is_not_data_is_refused(data):
         open_dataset(data)
 
 
-def test_open_files_are_bounded_and_shared_between_threads(tmp_path, monkeypatch):
+def test_open_files_are_bounded_and_shared_between_threads(tmp_path, monkeypatch, request):
+    gc.disable()  # Or a collection that happened to run would hide a file that only a cycle keeps open.
+    request.addfinalizer(gc.enable)
     monkeypatch.setattr(handles, "MOST_FILES", 4)
     paths = [tmp_path / f"{i}.h5" for i in range(20)]
     for i, path in enumerate(paths):

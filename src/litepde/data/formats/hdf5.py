@@ -50,16 +50,17 @@ def stored_arrays(path: Path, file: h5py.File) -> dict[str, Stored]:
     """Return every dataset by its path in the file. They reopen the file when they are read."""
     whole = path.absolute()
     handle = Handle(lambda: _Datasets(whole))
+    return _arrays_in(handle, file, "", (file,))
+
+
+def _arrays_in(handle: Handle, group: h5py.Group, prefix: str, above: tuple[h5py.Group, ...]) -> dict[str, Stored]:
+    """A closure that called itself would be a cycle, and keep the file open after its dataset was discarded."""
     arrays = {}
-
-    def visit(group: h5py.Group, prefix: str, above: tuple[h5py.Group, ...]) -> None:
-        for name, node in group.items():
-            if isinstance(node, h5py.Group) and node not in above:
-                visit(node, f"{prefix}{name}/", (*above, node))
-            elif isinstance(node, h5py.Dataset) and (array := _stored(handle, prefix + name, node)):
-                arrays[prefix + name.removeprefix("_nc4_non_coord_")] = array
-
-    visit(file, "", (file,))
+    for name, node in group.items():
+        if isinstance(node, h5py.Group) and node not in above:
+            arrays |= _arrays_in(handle, node, f"{prefix}{name}/", (*above, node))
+        elif isinstance(node, h5py.Dataset) and (array := _stored(handle, prefix + name, node)):
+            arrays[prefix + name.removeprefix("_nc4_non_coord_")] = array
     return arrays
 
 
