@@ -39,6 +39,6 @@ def test_the_wheel_runs_the_demo_and_the_readme_offline_in_a_clean_environment(t
     assert "persistence" in run(scripts / "python", "-c", re.sub('budget="[^"]*"', 'budget="3s"', example), env=offline)
     for number, base in enumerate(("pretrained", "pretrained:spus")):
         arguments = ["litepde-demo/gray-scott.h5", "--out", f"tuned-{number}", "--from", base, "--steps", "2"]
-        assert "Held-out scores" in run(scripts / "litepde", "fit", *arguments, "--trajectories", "4", env=offline)
+        assert "Held-out scores" in run(scripts / "litepde", "fit", *arguments, "--frames", ":3", env=offline)
     arguments = ["litepde-demo/gray-scott.h5", "--out", "paper", "--recipe", "litefno-gs", "--steps", "2"]
     assert "Held-out scores" in run(scripts / "litepde", "fit", *arguments, env=offline)
