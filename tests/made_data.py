@@ -1,5 +1,6 @@
 """Small data with known contents, for the tests of reading."""
 
+import h5netcdf
 import numpy as np
 import xarray as xr
 
@@ -31,3 +32,17 @@ def labelled(n=N, t=T, nx=NX, ny=NY):
 
 def names(variables):
     return [variable.label for variable in variables]
+
+
+def gym(path, count, **variables):
+    """Write a file in PDEgym's layout with these as its last samples. The others take no room, and read as zeros."""
+    path.parent.mkdir(exist_ok=True)
+    with h5netcdf.File(path, "w") as file:
+        for name, values in variables.items():
+            inner = {5: ("time", "channel"), 4: ("channel" if values.shape[1] == 2 else "time",), 3: ()}[values.ndim]
+            dims = ("sample", *inner, "x", "y")
+            for dim, size in zip(dims, (count, *values.shape[1:]), strict=True):
+                if dim not in file.dimensions:
+                    file.dimensions[dim] = size
+            file.create_variable(name, dims, "f4", chunks=(1, *values.shape[1:]))[-len(values) :] = values
+    return path

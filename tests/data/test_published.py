@@ -1,10 +1,9 @@
 """Published layouts, on files built to their descriptions."""
 
-import h5netcdf
 import h5py
 import numpy as np
 import pytest
-from made_data import names, waves
+from made_data import gym, names, waves
 from scipy.io import savemat
 
 from litepde import open_dataset
@@ -18,20 +17,6 @@ GAS = "density velocity_x velocity_y pressure"
 
 def noise(*shape):
     return RANDOM.normal(size=shape).astype("f4")
-
-
-def gym(path, count, **variables):
-    """Write the last samples of each variable. The others take no room, and read as zeros."""
-    path.parent.mkdir(exist_ok=True)
-    with h5netcdf.File(path, "w") as file:
-        for name, values in variables.items():
-            inner = {5: ("time", "channel"), 4: ("channel" if values.shape[1] == 2 else "time",), 3: ()}[values.ndim]
-            dims = ("sample", *inner, "x", "y")
-            for dim, size in zip(dims, (count, *values.shape[1:]), strict=True):
-                if dim not in file.dimensions:
-                    file.dimensions[dim] = size
-            file.create_variable(name, dims, "f4", chunks=(1, *values.shape[1:]))[-len(values) :] = values
-    return path
 
 
 def swirl(frames=3, size=16):

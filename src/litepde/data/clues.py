@@ -5,12 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from litepde.data.naming import canonical, is_position, role_of
+from litepde.data.naming import canonical, is_position, locates_points, may_be_swept, role_of
 from litepde.data.readings import GRID, MOST_FIELDS, Evidence, Reading, Vector
 from litepde.data.stored import Contents, Stored
 from litepde.data.times import is_dated
 
 _LARGEST_MESH = 2**24
+_WINDING = 8
+"""A line is at most this many times as long as the box round it is wide."""
 _LEADS = ("step", "leadtime")
 """Beside another axis of time, these count from each forecast's start."""
 
@@ -139,6 +141,30 @@ def is_frame(other: Stored, main: Stored, axis: int, index: int) -> bool:
     return bool(spread > 0 and np.allclose(copy, frame, rtol=2e-7, atol=1e-5 * spread, equal_nan=True))
 
 
+def is_unstructured(arrays: Mapping[str, Stored], dim: str, size: int) -> bool:
+    """Tell whether the points along the only grid axis wander through a plane or a volume, and make no line."""
+    places = [
+        array.values().astype(float)
+        for name, array in arrays.items()
+        if array.shape == (size,) and array.dims in (None, (dim,)) and array.dtype.kind == "f" and locates_points(name)
+    ]
+    if len(places) < 2:
+        return False
+    path, across = np.linalg.norm(np.diff(places), axis=0).sum(), np.linalg.norm(np.ptp(places, axis=1))
+    return bool(path > _WINDING * across)
+
+
+def _sweeps_fields(contents: Contents, main: Stored, reading: Reading) -> bool:
+    """Tell whether a vector such as `Re` has a value for each supposed field, and fits no other axis."""
+    sizes = dict(zip(reading, main.shape, strict=True))
+    if (count := sizes.get("field", 1)) < 2 or main.shape.count(count) > 1 or any(main.dims or ()):
+        return False
+    return any(
+        array.numeric and array.size == count and may_be_swept(name) and len(np.unique(array.values())) == count
+        for name, array in contents.arrays.items()
+    )
+
+
 def misnames(contents: Contents, main: Stored, reading: Reading) -> bool:
     """Tell whether a reading puts a time on the grid, or takes a sweep of numbers such as `Re` for fields."""
     for entry, dim in zip(reading, main.dims or (), strict=False):
@@ -150,7 +176,7 @@ def misnames(contents: Contents, main: Stored, reading: Reading) -> bool:
         )
         if entry == "field" and role is None and swept:
             return True
-    return False
+    return _sweeps_fields(contents, main, reading)
 
 
 def contradicts(main: Stored, reading: Reading, evidence: Evidence, *, single: bool) -> bool:

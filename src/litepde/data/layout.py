@@ -7,6 +7,7 @@ from itertools import combinations
 from math import prod
 
 from litepde.data import clues, readings
+from litepde.data.limits import check_axes, check_values
 from litepde.data.naming import canonical, is_placeholder, role_of
 from litepde.data.options import Choice, find
 from litepde.data.readings import GRID, Evidence, Reading, kind
@@ -78,7 +79,8 @@ def lay_out(contents: Contents, choice: Choice, axes: Sequence[str] | None, expe
     contents = replace(contents, arrays=arrays)
     vectors = clues.coordinates(arrays) if len(arrays) > 1 else {}
     name = _main_array(contents, choice, vectors)
-    main = arrays[name]
+    main, where = arrays[name], f"{_title(contents, name)} in {contents.name}"
+    check_axes(where, main.shape)
     evidence = clues.gather_evidence(contents, main, vectors, steady=choice.steady)
     if axes is None and contents.axes and len(contents.axes) == len(main.shape):
         axes = contents.axes
@@ -89,6 +91,15 @@ def lay_out(contents: Contents, choice: Choice, axes: Sequence[str] | None, expe
     dims, made_up = _dimension_names(reading, main, expected)
     roles = {dim: kind(entry) for dim, entry in zip(dims, reading, strict=True)}
     sizes = dict(zip(dims, main.shape, strict=True))
+    check_axes(where, [prod(sizes[dim] for dim in dims if roles[dim] == "trajectory")])
+    check_values(f"one frame of {where}", [sizes[dim] for dim in dims if roles[dim] in ("field", "grid")])
+    line = [dim for dim in dims if roles[dim] == "grid" and sizes[dim] > 1]
+    if axes is None and len(line) == 1 and clues.is_unstructured(arrays, line[0], sizes[line[0]]):
+        raise DataError(
+            f"The points of {where} are those of an unstructured mesh or a flattened grid, so neighbours in the array "
+            "are not neighbours. Interpolate the fields to a grid, or save the mesh as VTK. If they do follow one "
+            "line, name the axes with --axes."
+        )
     renamed = {old: new for old, new in zip(main.dims or dims, dims, strict=True) if old}
     found = {dim: _coordinate(dim, roles, sizes, renamed, arrays, vectors) for dim in dims}
     coordinates = {dim: vectors[key][0] if key in vectors else arrays[key] for dim, key in found.items() if key}
@@ -241,9 +252,9 @@ def _suggestions(contents: Contents, name: str, found: Sequence[Reading]) -> str
     for reading in found[:12]:
         dims, _ = _dimension_names(reading, main, None)
         line = ",".join(dim if kind(entry) == "grid" else entry for dim, entry in zip(dims, reading, strict=True))
-        size = dict(zip(reading, main.shape, strict=True))
+        size = {role: prod(n for n, own in zip(main.shape, reading, strict=True) if own == role) for role in _COUNTED}
         grid = " × ".join(map(str, readings.grid_of(reading, main.shape)))
-        counts = [f"{size.get(role, 1)} {word}" for role, word in _COUNTED.items() if role in reading]
+        counts = [f"{size[role]} {word}" for role, word in _COUNTED.items() if role in reading]
         lines.append(f"\n  --axes {line:<30} {', '.join([*counts, f'grid {grid}'])}")
     return f' Pass the line that is true (in Python, axes="..."):{"".join(lines)}' if lines else ""
 

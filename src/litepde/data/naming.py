@@ -32,7 +32,15 @@ _DECORATION = re.compile(
 _BOOKKEEPING = re.compile(
     r"(n|d|n_|num_?)[xyz]|nt|(n|n_|num_?)(dims?|points|cells|modes|save\w*)|.*(seed|version|timestamp)"
     r"|\d+|ic|created|creation_?(time|date)|(job|run|sim|case)_?id|pid|n_?(procs?|threads|cpus?|cores)"
-    r"|res|resolution|grid_?size|id|index|rank|(wall|cpu|run|elapsed)_?time|t_?(end|max|final|start|0)"
+    r"|res|resolution|grid_?size|id|index|rank|t_?(end|max|final|start|0)"
+    r"|(wall|cpu|run|elapsed)_?(time|clock|seconds|secs?|hours)|elapsed"
+)
+_PER_COMPONENT = re.compile(
+    r".*(mean|std|var|rms|min|max|scale|norm|offset|weight|shape|size|origin|extent|length|spacing|delta|box|domain"
+    r"|bounds|cent(er|re)|gravity|direction|axis|periodic|dims).*|[glnh]|d[xr]|mu|sigma"
+)
+_OF_POINTS = re.compile(
+    r"((mesh\w*?|grid|node|face|cell|cent(er|re))_?|[cv])?(lat|latitude|lon|longitude|x|y|z)_?(cell|vertex|edge|node|c)?"
 )
 
 
@@ -58,6 +66,16 @@ def role_of(name: str) -> Role | None:
 def is_position(name: str) -> bool:
     """Tell whether a vector of this name holds coordinates. `depth` or `rho` may as well be a parameter."""
     return canonical(name) in {"x", "y", "z", "x1", "x2", "x3", "xc", "yc", "zc", "lat", "lon"}
+
+
+def locates_points(name: str) -> bool:
+    """Tell whether a vector of this name says where the points of a mesh are, as `lonCell` or `node_x` does."""
+    return _OF_POINTS.fullmatch(name.casefold()) is not None
+
+
+def may_be_swept(name: str) -> bool:
+    """Tell whether a short vector of this name may have a value for each run, and not for each component or axis."""
+    return not (_PER_COMPONENT.fullmatch(name.casefold()) or role_of(name) or is_bookkeeping(name))
 
 
 def is_placeholder(name: str) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from litepde.data.limits import check_values
 from litepde.data.schema import Boundary
 
 Key = tuple[int | slice, ...]
@@ -51,6 +52,7 @@ class Stored:
         return str(self.attributes.get("units", "")).strip() or None
 
     def values(self) -> np.ndarray:
+        check_values(f"an array of shape {self.shape} that has to be read whole", self.shape)
         return np.asarray(self.read((slice(None),) * len(self.shape)))
 
     def part(self, axis: int, which: int | slice) -> "Stored":

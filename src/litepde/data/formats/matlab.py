@@ -1,6 +1,7 @@
 """MATLAB's `.mat`. Up to version 7 SciPy reads it whole; version 7.3 is HDF5 with every axis reversed."""
 
 from dataclasses import replace
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from litepde.data.formats import fno
 from litepde.data.formats.handles import Handle
 from litepde.data.formats.loose import flatten, gather
 from litepde.data.formats.places import open_binary, open_hdf5
+from litepde.data.limits import check_unpacked
 from litepde.data.stored import Contents, Stored
 
 
@@ -36,7 +38,8 @@ def _read_classic(path: Path) -> dict[str, Stored]:
             return flatten({name: plain(value) for name, value in loadmat(file).items()})
 
     with open_binary(path) as file:
-        resident = sum(8 * int(np.prod(shape)) for _, shape, _ in whosmat(file))
+        resident = sum(8 * prod(map(int, shape)) for _, shape, _ in whosmat(file))
+    check_unpacked(str(path), resident)
     return Handle(load, resident=resident).all_stored()
 
 

@@ -1,4 +1,4 @@
-"""NumPy's `.npy`: one bare array."""
+"""NumPy's `.npy`: one array, bare unless it is of records."""
 
 from pathlib import Path
 from typing import IO
@@ -6,6 +6,7 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
+from litepde.data.formats.loose import gather
 from litepde.data.formats.places import open_binary
 from litepde.data.formats.raw import RawFile, dense_strides
 from litepde.data.stored import BARE, Contents
@@ -28,4 +29,4 @@ def read(path: Path) -> list[Contents]:
             "arrays of numbers instead: by name with numpy.savez, or one file for each trajectory."
         )
     array = RawFile(path).stored(offset, shape, dtype, dense_strides(shape, dtype, fortran=fortran))
-    return [Contents(str(path), {BARE: array}, bare=True)]
+    return gather(str(path), {BARE: array}) if dtype.names else [Contents(str(path), {BARE: array}, bare=True)]

@@ -3,6 +3,7 @@
 import struct
 import zipfile
 from functools import partial
+from math import prod
 from pathlib import Path
 from typing import IO
 
@@ -13,6 +14,7 @@ from litepde.data.formats.loose import gather
 from litepde.data.formats.npy import header
 from litepde.data.formats.places import open_binary
 from litepde.data.formats.raw import RawFile, dense_strides
+from litepde.data.limits import check_unpacked
 from litepde.data.stored import Contents, Stored
 from litepde.errors import DataError
 
@@ -46,6 +48,7 @@ def read(path: Path) -> list[Contents]:
                 strides = dense_strides(shape, dtype, fortran=fortran)
                 arrays[name] = raw.stored(_first_value(opened, member), shape, dtype, strides)
             else:
+                check_unpacked(f"{name} in {path}", max(member.file_size, prod(shape) * dtype.itemsize))
                 load = partial(_unpack, path.absolute(), member.filename)
                 handle = Handle(load, resident=member.file_size, closes=True)
                 arrays[name] = handle.stored(member.filename, shape, dtype)
