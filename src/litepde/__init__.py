@@ -20,12 +20,14 @@ if TYPE_CHECKING:
     from litepde.fitting import fit as fit
     from litepde.fitting import pretrain as pretrain
     from litepde.plan import Plan as Plan
+    from litepde.planning.documents import read_plan as read_plan
+    from litepde.planning.documents import read_recipe as read_recipe
     from litepde.problems.simulation import simulate as simulate
     from litepde.surrogate.comparing import compare as compare
     from litepde.surrogate.surrogate import Surrogate as Surrogate
     from litepde.surrogate.surrogate import load as load
 
-__version__ = "0.1.0"
+__version__ = "0.4.0"
 
 _HOMES = {
     "Bands": "evaluation.bands",
@@ -43,6 +45,8 @@ _HOMES = {
     "load": "surrogate.surrogate",
     "open_dataset": "data.opening",
     "pretrain": "fitting",
+    "read_plan": "planning.documents",
+    "read_recipe": "planning.documents",
     "simulate": "problems.simulation",
 }
 

@@ -16,7 +16,7 @@ from litepde.planning.starting import begin, earlier_run, place, same_data
 from litepde.stepping.building import Factory
 from litepde.stepping.team import join, watching
 from litepde.surrogate.calibrating import calibrate_on_test
-from litepde.surrogate.folder import PAGE, Contents
+from litepde.surrogate.folder import MOST_DATASETS, PAGE, Contents
 from litepde.surrogate.recording import Recorder
 from litepde.surrogate.surrogate import Location, Surrogate, score_member
 from litepde.training.clock import running_clock
@@ -119,6 +119,8 @@ def pretrain(datasets: Sequence[Any] | Mapping[str, Any], **options: Any) -> Sur
         datasets = [datasets]
     if not isinstance(datasets, Sequence | Mapping) or not datasets:
         raise OptionError("pretrain takes a list of datasets, such as ['a.h5', 'b.h5']. For one, use fit.")
+    if len(datasets) > MOST_DATASETS:
+        raise OptionError(f"pretrain takes up to {MOST_DATASETS} datasets. Give the files of one kind as one folder.")
     own = {field.name: options.pop(field.name) for field in fields(Request) if field.name in options}
     return _train(named_origins(datasets), Request(**own, reading=options))
 

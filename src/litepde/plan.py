@@ -57,6 +57,8 @@ class UNet(Record):
 
     family: Literal["spus"] = "spus"
     size: Literal["9m", "36m", "76m"] = "36m"
+    width: Annotated[Size, Field(le=256)] | None = None
+    """Channels in the first level, if not those of `size`."""
     batch_norm: bool = False
     follow_boundaries: bool = True
     """Wrap round periodic axes, instead of padding every axis with zeros."""
@@ -134,6 +136,8 @@ class Stage(Record):
 
     share: Positive = 1.0
     """Its part of the length, relative to the other stages' shares."""
+    most_steps: Count | None = None
+    """Under a budget, end sooner if this many steps take less time."""
     transduce: Transduction | None = None
     unroll: Depth = 1
     """How many steps the model takes on its own output before the loss is averaged."""

@@ -53,3 +53,16 @@ def test_weather_is_averaged_out_while_the_warming_is_kept():
 @pytest.mark.slow
 def test_the_warming_of_a_climate_model_is_followed_as_well_as_by_any_baseline(samples):
     assert litepde.fit(samples / "A1B_north_america.nc", steps=600, quiet=True).scores.skill > -0.1
+
+
+def test_a_long_budget_is_not_spent_on_learning_noise_by_heart():
+    model = litepde.fit(weather(4), budget="1h", quiet=True)
+    assert model.log[-1]["step"] == sum(stage.most_steps for stage in model.plan.stages) <= 300
+    assert model.scores.skill > 0.1
+
+
+def test_an_oscillation_that_each_step_reverses_is_not_taken_for_noise():
+    phases = 2.6 * np.arange(120)[:, None] + 2 * np.pi * X
+    series = np.stack([np.cos(phases), np.sin(phases)], 1).astype(np.float32)[None]
+    assert litepde.fit(series, steps=3, quiet=True).plan.stages[-1].unroll == 8  # With no trial, it looks like noise.
+    assert litepde.fit(series, steps=800, quiet=True).plan.stages[-1].unroll == 2

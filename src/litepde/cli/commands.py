@@ -208,11 +208,11 @@ def calibrate(
         overwrite: Replace the model in --out.
         quiet: Print nothing but errors.
     """
-    from litepde.surrogate.folder import check_folder, locate, write_scores
+    from litepde.surrogate.folder import check_folder, model_folder, write_scores
     from litepde.surrogate.reporting import write_page
 
     target = check_folder(out, replace=overwrite)
-    in_place = target.resolve() == locate(folder).resolve()
+    in_place = target.resolve() == model_folder(folder).resolve()
     if loading and loading.dataset and in_place:
         raise OptionError("With --dataset only that part of the model is saved. Give another folder in --out.")
     model = litepde.load(folder, **keywords(loading))

@@ -35,6 +35,7 @@ class SPUS(nn.Module):
     Args:
         fields: Input channels.
         size: "9m", "36m" or "76m", the number of parameters in 2D.
+        width: Channels in the first level, if not those of `size`. The other levels change in proportion.
         out_fields: Output channels, by default as many as `fields`.
         dimensions: Grid axes.
         periodic: Whether the grid wraps, for all axes or for each. Other axes are padded with zeros, as in
@@ -51,6 +52,7 @@ class SPUS(nn.Module):
         fields: int = 5,
         *,
         size: str = "36m",
+        width: int | None = None,
         out_fields: int | None = None,
         dimensions: int = 2,
         periodic: bool | Sequence[bool] = False,
@@ -67,6 +69,9 @@ class SPUS(nn.Module):
         self.fields, self.out_fields, self.dimensions = fields, out_fields, dimensions
         self.periodic = wraps = _per_axis(periodic, dimensions)
         widths, depth = SIZES[size]
+        if width is not None and width < 1:
+            raise OptionError(f"SPUS needs a width of 1 or more, not {width}.")
+        widths = [each // widths[0] * (width or widths[0]) for each in widths]
 
         width = widths[0]
         self.stem = Convolution(fields, width, wraps)

@@ -31,6 +31,10 @@ MANY_PASSES = 3
 """Symmetries pay once the run sees each window more often than this."""
 FINISH, NOISY_FINISH = (2, 0.35), (8, 0.7)
 """The steps that the last stage is unrolled over, and its share of the run."""
+NOISY_PASSES, NOISY_STEPS = 12, 300
+"""After so many passes over a noisy series, but no fewer steps, a model only learns it by heart."""
+PREDICTABLE = 0.4
+"""A trial that ends below this share of its first loss shows a fast oscillation, where the steps seemed noise."""
 AHEAD = 1.7
 """How far along a trend a model is prepared to go, relative to where the validation data lies."""
 DAMPING = 0.3
@@ -56,6 +60,7 @@ class Automatic:
         self.schema = max((task.split.train.schema for task in tasks), key=lambda schema: prod(schema.grid))
         self.steady = any(task.split.train.schema.steady for task in tasks)
         self.by_time = any(task.split.by_time for task in tasks)
+        self.noisy = self.by_time and len(tasks) == 1 and self.evidence[0].is_noisy()
         self.reasons: list[str] = []
         self.seconds = self._seconds(designing.MINUTE_STEP)
         self.model = Model(network=self._shaped(), predict="state" if self.steady else "change")
@@ -85,7 +90,6 @@ class Automatic:
         axes = self.schema.axes
         bandwidths = [max(shares) for shares in zip(*(each.bandwidths() for each in self.evidence), strict=True)]
         patch = designing.choose_patch(axes, bandwidths, self.work, self.seconds)
-        counts = [-(-size // side) for size, side in zip(self.work.grid, patch, strict=True)]
         what = (
             "The answer takes up"
             if self.steady
@@ -95,19 +99,22 @@ class Automatic:
             f"{what} {_listed([f'{share:.0%}' for share in bandwidths])} of the grid's wavenumbers, so a patch is "
             f"{'×'.join(map(str, patch))} cells."
         )
-        return Hybrid(patch=patch, modes=min(16, max(counts) // 2 + 1), harmonics=(0,) * len(axes))
+        return Hybrid(patch=patch, modes=min(16, max(self.work.patch_grid(patch)) // 2 + 1), harmonics=(0,) * len(axes))
+
+    def _resolved(self, harmonics: Sequence[int], patch: Sequence[int]) -> tuple[int, ...]:
+        """Cut harmonics down to those that patches of this size tell apart."""
+        counts = zip(harmonics, self.work.patch_grid(patch), self.schema.axes, strict=True)
+        return tuple(min(wanted, count // 2 if axis.periodic else count) for wanted, count, axis in counts)
 
     def _place(self, highest: Sequence[int]) -> None:
         """Tell the network its position along the axes where the physics varies, up to these wavenumbers."""
         harmonics = list(self.network.harmonics)
-        for number, (axis, wavenumber, side) in enumerate(
-            zip(self.schema.axes, highest, self.network.patch, strict=True)
-        ):
+        for number, (axis, wavenumber) in enumerate(zip(self.schema.axes, highest, strict=True)):
             if wavenumber and not self.placed[number]:
-                count, self.placed[number] = -(-self.work.grid[number] // side), True
                 # Along a closed axis the harmonics are half waves.
-                harmonics[number] = min(wavenumber, count // 2) if axis.periodic else min(2 * wavenumber, count)
-        self._change(network=self.network.model_copy(update={"harmonics": tuple(harmonics)}))
+                harmonics[number], self.placed[number] = wavenumber * (1 if axis.periodic else 2), True
+        resolved = self._resolved(harmonics, self.network.patch)
+        self._change(network=self.network.model_copy(update={"harmonics": resolved}))
 
     def _stage(self, network: Hybrid, batch: int, steps: int) -> Stage:
         early = not self.by_time and (self.model.history > 1 or any(each.start_differs() for each in self.evidence))
@@ -177,6 +184,7 @@ class Automatic:
         best = trial()
         if not (self.steady or self.request.history) and min(max(t.split.train.lengths) for t in tasks) > 2:
             best = self._settle_history(best, trial(history=2), steps)
+        self.noisy &= best.left > PREDICTABLE
         if best.learned and not self.steady:  # An equilibrium is settled by the whole domain.
             if not self.request.bases:
                 self._settle_reach(trial(rank=0).loss / max(best.loss, 1e-30))
@@ -225,34 +233,36 @@ class Automatic:
             cause = "have no earlier frame" if self.model.history > 1 else "are unlike the later ones"
             self.reasons.append(f"First steps {cause}, so they are drawn more often.")
 
-    def _finished(self, first: Stage) -> list[Stage]:
+    def _finished(self, first: Stage, most_steps: int | None) -> list[Stage]:
         """Single steps of a noisy series can be learned by heart, and say little of where it is going."""
         unroll, share = FINISH
-        if self.by_time and len(self.tasks) == 1 and self.evidence[0].is_noisy():
+        if self.noisy:
             unroll, share = NOISY_FINISH
             self.reasons.append("Much of each step is noise that the next takes back, so training is unrolled further.")
             if gone := self.evidence[0].drift(self.tasks[0].split.valid):
                 first = first.model_copy(update={"drift": round(AHEAD * gone, 1)})
                 self.reasons.append("The validation frames carry on a trend, so windows are moved along it.")
         longest = min(max(task.split.train.lengths) - 1 for task in self.tasks)
-        return designing.with_finish(first, 1 if self.steady else min(unroll, longest), share)
+        stages = designing.with_finish(first, 1 if self.steady else min(unroll, longest), share)
+        if most_steps:
+            self.reasons.append(f"The run ends after {most_steps:,} steps, since more would learn the noise by heart.")
+            return [stage.model_copy(update={"most_steps": round(stage.share * most_steps)}) for stage in stages]
+        return stages
 
     def _on(self, base: Model, *, own_ends: bool) -> Model:
-        """Return the model so far with the base's network. With ends of its own, that can be told its position."""
-        network, known = base.network, [0] * len(self.placed)
+        """Return the model so far with the base's network, told its position by inputs if not by harmonics."""
+        model = designing.on_base(self.model.model_copy(update={"adapters": not own_ends}), base)
+        network, known = model.network, [0] * len(self.placed)
         if isinstance(network, Hybrid):
             if own_ends:
-                counts = [-(-size // side) for size, side in zip(self.work.grid, network.patch, strict=True)]
-                most = [n // 2 if axis.periodic else n for n, axis in zip(counts, self.schema.axes, strict=True)]
-                network = network.model_copy(update={"harmonics": tuple(map(min, self.network.harmonics, most))})
+                network = network.model_copy(update={"harmonics": self._resolved(network.harmonics, network.patch)})
             known = network.harmonics or known
-        position = (base.position and not own_ends) or not all(compress(known, self.placed))
-        changes = {"network": network, "predict": base.predict, "position": position, "adapters": not own_ends}
-        return self.model.model_copy(update=changes)
+        position = model.position or not all(compress(known, self.placed))
+        return model.model_copy(update={"network": network, "position": position})
 
     def plan(self, base: Model | None, device: torch.device, clock: Clock) -> tuple[Model, list[Stage]]:
         """Return the model and its stages. A base model fixes the network."""
-        general = self.request.base_is_general and len(self.tasks) == 1
+        general = self.request.starts_afresh(len(self.tasks))
         if base:
             self.reasons.clear()
             self._change(history=base.history)
@@ -271,8 +281,14 @@ class Automatic:
             self._change(network=designing.choose_size(network, self.work, self.seconds))
             model, network = self.model, self.network
         batch = designing.choose_batch(network, self.work, self.seconds)
-        self.length = self.length or sizing.choose_length(self.work, model, batch)
+        most = None
+        if self.noisy:
+            batch = min(batch, max(2, self.work.processes, NOISY_PASSES * self.work.windows // NOISY_STEPS))
+            most = max(NOISY_STEPS, NOISY_PASSES * self.work.windows // batch)
+        self.length = self.length or sizing.choose_length(self.work, model, batch, most)
         steps = self.work.steps(self.length, model, batch)
+        most = most if most and self.length.budget and most < steps else None
+        steps = most or steps
         speed = f", at the {self.work.measured / 1e9:.0f} GFLOP/s measured here," if self.work.measured else ""
         about = f"{float(f'{steps:.2g}'):,.0f}"
         self.reasons.append(f"The run{speed} has about {about} steps of this size, for {self.work.windows:,} windows.")
@@ -282,4 +298,4 @@ class Automatic:
         if base:
             first = designing.for_fine_tuning(first, model)
         self._say_of(first)
-        return model, self._finished(first)
+        return model, self._finished(first, most)

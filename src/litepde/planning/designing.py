@@ -106,6 +106,15 @@ def first_stage(network: Hybrid, batch: int, steps: int, *, by_time: bool, favou
     )
 
 
+def on_base(model: Model, base: Model) -> Model:
+    """Return the model with what a base fixes. Without adapters the first layer is new, and may read position."""
+    network = base.network
+    if not model.adapters and isinstance(network, Hybrid) and isinstance(model.network, Hybrid):
+        network = network.model_copy(update={"harmonics": model.network.harmonics})
+    position = model.position or (base.position and model.adapters)
+    return model.model_copy(update={"network": network, "predict": base.predict, "position": position})
+
+
 def for_fine_tuning(first: Stage, model: Model) -> Stage:
     """Return the first stage for a network that starts from a base's weights."""
     if isinstance(model.network, Hybrid):

@@ -56,7 +56,7 @@ def _model(request: Request, base: Model | None, tasks: Sequence[Task], work: si
             alike = network if isinstance(network, Hybrid) else Hybrid()
         elif request.name != "auto" and not (request.name == "litefno" and isinstance(network, Fourier)):
             alike = _named_network(request, network if isinstance(network, Fourier) else Fourier())
-        spared = {"name", "follow_boundaries", "batch_norm"}
+        spared = {"name", "follow_boundaries", "batch_norm", *["width"] * isinstance(network, UNet)}
         if alike.model_dump(exclude=spared) != network.model_dump(exclude=spared):
             raise OptionError(f"--from fixes the network, and it is not {request.name}. Leave --model out.")
         if _is_space_time(network) and request.history not in (None, base.history):
@@ -64,11 +64,7 @@ def _model(request: Request, base: Model | None, tasks: Sequence[Task], work: si
         history = base.history if request.name == "litefno" else request.history or base.history
         adapters = model.adapters or len(tasks) > 1
         history = history if adapters or _is_space_time(network) else request.history or model.history
-        if not adapters and isinstance(network, Hybrid) and isinstance(model.network, Hybrid):
-            network = _with(network, harmonics=model.network.harmonics)
-        position = base.position or (model.position and not adapters)
-        model = _with(model, position=position, adapters=adapters)
-        return _with(model, network=network, history=history, predict=base.predict)
+        return designing.on_base(_with(model, adapters=adapters, history=history), base)
     if request.name == "hybrid" and not isinstance(network, Hybrid):
         automatic = Automatic(request, tasks, work, length)
         network = designing.choose_size(automatic.network, work, automatic.seconds)
@@ -152,7 +148,7 @@ def _is_automatic(request: Request, tasks: Sequence[Task]) -> bool:
     """Say whether the data decides everything but, with a base, the network."""
     network = request.base_model.network if request.base_model else Hybrid()
     if isinstance(network, UNet):
-        return request.name == "auto" and request.base_is_general and len(tasks) == 1
+        return request.name == "auto" and request.starts_afresh(len(tasks))
     return request.name in ("auto", "hybrid") and isinstance(network, Hybrid)
 
 
@@ -199,7 +195,8 @@ def choose_plan(request: Request, tasks: Sequence[Task], device: torch.device, t
     length = length or sizing.choose_length(work, model, batch)
     if not written or "validation" not in written.model_fields_set:
         lengths = [n for task in tasks for n in task.split.valid.lengths]
-        values["validation"] = sizing.choose_validation(work.steps(length, model, batch), stages[0], lengths)
+        steps = min(work.steps(length, model, batch), sum(stage.most_steps or 10**12 for stage in stages))
+        values["validation"] = sizing.choose_validation(steps, stages[0], lengths)
     if not written and _gains_from_bf16(model, work, batch) and has_fast_bf16(device):
         values["precision"] = "bfloat16"
     values |= given(length=length, data=request.reduction, model=model, stages=transducing, seed=request.first_seed)
@@ -219,7 +216,7 @@ def describe_plan(run: Run) -> str:
             kind = "FNO-ST" if network.space_time else "FNO-S"
             name = f"{kind}, width {network.width}, {rank}, {network.layers} layers, modes {network.modes}"
         case UNet():
-            name = f"SPUS-{network.size.upper()}"
+            name = f"SPUS-{network.size.upper()}" + (f" at width {network.width}" if network.width else "")
         case Custom():
             name = network.name
     stages = [

@@ -100,10 +100,9 @@ class Request:
     def base_model(self) -> Model | None:
         return next((stepper.blueprint.model for stepper in self.bases.values()), None)
 
-    @property
-    def base_is_general(self) -> bool:
-        """Whether the base was pretrained on several datasets, so that it settles nothing about the new one."""
-        return len(self.bases) > 1
+    def starts_afresh(self, datasets: int) -> bool:
+        """Say whether a base of several datasets is fitted to one, about which it then settles nothing."""
+        return len(self.bases) > 1 and datasets == 1
 
     @property
     def first_seed(self) -> int:

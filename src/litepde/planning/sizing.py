@@ -5,9 +5,10 @@ Costs are counted. Only under a budget is the machine timed, so a length in step
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import prod, sqrt
+from math import inf, prod, sqrt
 
 from litepde.models.patches import halo, stencil
+from litepde.models.spus import SIZES
 from litepde.plan import Fourier, Hybrid, Length, Model, Stage, UNet, Validation
 
 OPERATIONS_PER_SECOND = {"cpu": 5e10, "mps": 5e11, "cuda": 5e12}
@@ -20,8 +21,8 @@ PASSES = 200
 """Over the data, when no length is given."""
 LADDER = ((16, 3), (24, 3), (32, 3), (32, 4), (48, 4), (64, 4), (64, 6), (96, 6), (128, 6), (128, 8))
 """Widths and depths, from the cheapest."""
-UNET_PRODUCTS = {"9m": 2.2e5, "36m": 8.7e5, "76m": 1.9e6}
-"""Multiply-adds per cell of a 2D grid."""
+UNET_PRODUCTS = {"9m": 850, "36m": 850, "76m": 1850}
+"""Multiply-adds per cell of a 2D grid, over the square of the first width."""
 FEWEST_WEIGHTS = 20_000
 VALIDATION_SHARE = 0.05
 
@@ -47,8 +48,11 @@ class Workload:
     def cells(self) -> int:
         return prod(self.grid)
 
+    def patch_grid(self, patch: Sequence[int]) -> list[int]:
+        return [-(-size // side) for size, side in zip(self.grid, patch, strict=False)]
+
     def patches(self, network: Hybrid) -> int:
-        return prod(-(-size // side) for size, side in zip(self.grid, network.patch, strict=False))
+        return prod(self.patch_grid(network.patch))
 
     def weights(self, network: Hybrid) -> int:
         """Each is also one multiply-add per patch."""
@@ -69,7 +73,8 @@ class Workload:
                 layer = 2 * width**2 + 2 * width * rank + 4 * rank * network.modes[-1] + 40 * width
                 products = (network.layers * layer + 4 * width**2) * (model.history if network.space_time else 1)
             case UNet():
-                products = UNET_PRODUCTS[network.size] * (4, 1, 0.8)[len(self.grid) - 1] / 2
+                width = network.width or SIZES[network.size][0][0]
+                products = UNET_PRODUCTS[network.size] * width**2 * (4, 1, 0.8)[len(self.grid) - 1] / 2
             case _:
                 products = 3e4
         return STEP_OVERHEAD + 6 * products * self.cells * batch / OPERATIONS_PER_SECOND[self.device] / self.devices
@@ -108,10 +113,10 @@ def choose_fourier(work: Workload, length: Length) -> Fourier:
     return affordable[-1] if affordable else networks[0]
 
 
-def choose_length(work: Workload, model: Model, batch: int) -> Length:
+def choose_length(work: Workload, model: Model, batch: int, most_steps: int | None = None) -> Length:
     """Return some passes over the data, kept between some seconds' and some minutes' worth of steps."""
     seconds = work.step_seconds(model, batch)
-    steps = min(max(PASSES * work.windows / batch, 15 / seconds), LONGEST_SECONDS / seconds)
+    steps = min(max(PASSES * work.windows / batch, 15 / seconds), LONGEST_SECONDS / seconds, most_steps or inf)
     return Length(steps=max(300, int(float(f"{steps:.2g}"))))
 
 

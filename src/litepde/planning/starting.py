@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from litepde import display
-from litepde.data.windows import Windows
+from litepde.data.windows import Conditions, Windows
 from litepde.errors import DataError, OptionError
 from litepde.planning.planner import choose_plan
 from litepde.planning.preparing import for_model
@@ -64,9 +64,12 @@ def _device(request: Request, tasks: Sequence[Task]) -> torch.device:
 def _adapted(request: Request, blueprint: Blueprint, task: Task, *, alone: bool) -> tuple[Stepper, str]:
     """In further pretraining, a dataset that the base knows by name carries on where it ended."""
     bases = {task.name: request.bases[task.name]} if task.name in request.bases and not alone else request.bases
-    windows = Windows(task.split.train, history=blueprint.history, pad_start=True)
-    count = max(1, round(EXAMPLE_CELLS / prod(blueprint.data.grid)))
-    examples = windows.batch(np.random.default_rng(0).permutation(len(windows))[:count])
+
+    def examples() -> tuple[torch.Tensor, Conditions]:
+        windows = Windows(task.split.train, history=blueprint.history, pad_start=True)
+        count = max(1, round(EXAMPLE_CELLS / prod(blueprint.data.grid)))
+        return windows.batch(np.random.default_rng(0).permutation(len(windows))[:count])
+
     return adapt(bases, blueprint, request.factory, examples)
 
 
@@ -76,7 +79,7 @@ def begin(request: Request, tasks: Sequence[Task], team: Team, clock: Clock) -> 
     plan = team.gather(choose_plan(request, tasks, device, team, clock))[0]
     tasks = [for_model(task, plan.model) for task in tasks]
     blueprints = [draft(task.split.train.schema, plan.model, task.statistics.scales) for task in tasks]
-    check_weights(plan.model, device)
+    check_weights(blueprints[0], device)
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(plan.seed)
         if bases:

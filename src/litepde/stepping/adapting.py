@@ -1,6 +1,6 @@
 """Putting a network that was made for some channels to work on others."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -138,7 +138,7 @@ def adapt(
     bases: Mapping[str, Stepper],
     blueprint: Blueprint,
     factory: Factory | None,
-    examples: tuple[Tensor, Conditions] | None = None,
+    examples: Callable[[], tuple[Tensor, Conditions]] | None = None,
 ) -> tuple[Stepper, str]:
     """Return a Stepper for new data around a copy of a trained network, and say what was kept.
 
@@ -170,7 +170,7 @@ def adapt(
         new = "first and last layers for these channels" if absorbs else "1×1 adapters before and after the network"
         lines += [f"New: {new}."]
         if others and examples and absorbs and stepper.reads and model.predict == "change":
-            lines += _describe_likeness(liken(stepper, bases, *examples))
+            lines += _describe_likeness(liken(stepper, bases, *examples()))
         else:
             lines += _describe_routes(routing, blueprint.own_slots())
     return without_adapters(stepper, wanted) if absorbs else stepper, "\n".join(lines)

@@ -3,13 +3,16 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
+from math import prod
 from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
 from litepde import models
+from litepde.data.limits import check_values
 from litepde.errors import ModelError, OptionError
+from litepde.models.spus import SIZES
 from litepde.plan import Custom, Fourier, Hybrid, Model, Transduction, UNet
 from litepde.stepping.blueprint import Blueprint
 from litepde.stepping.stepper import Stepper
@@ -19,6 +22,8 @@ Factory = Callable[..., nn.Module]
 
 PADDING = 0.25
 """The share by which a Fourier transform is lengthened along an axis that is not periodic."""
+ROUGHNESS = 4
+"""`rough_weights` is never this many times too high."""
 
 
 def import_factory(model: str | Factory) -> Factory:
@@ -86,6 +91,7 @@ def build_network(blueprint: Blueprint, factory: Factory | None = None) -> nn.Mo
                 channels[0],
                 out_fields=channels[1],
                 size=spec.size,
+                width=spec.width,
                 dimensions=len(periodic),
                 periodic=periodic if spec.follow_boundaries else False,
                 batch_norm=spec.batch_norm,
@@ -100,14 +106,52 @@ def build_network(blueprint: Blueprint, factory: Factory | None = None) -> nn.Mo
             return _call_factory(factory, channels, facts)
 
 
+def rough_weights(blueprint: Blueprint) -> int:
+    """Return about how many weights the network has, without building it. For a user's own, that is unknown."""
+    slots = blueprint.network_slots()
+    channels = len(slots.inputs) - len(slots.uniform) + len(slots.outputs)
+    match network := blueprint.model.network:
+        case Hybrid(width=width, patch=patch):
+            block = network.hidden * 2 ** (len(patch) + 1) * width + network.rank * (width + network.modes)
+            return network.depth * block + 3 * channels * width * prod(patch)
+        case Fourier(width=width):
+            modes = (*network.modes, blueprint.history if network.space_time else 1)
+            spectral = width**2 * prod(modes) if network.dense else network.rank * (2 * width + sum(modes))
+            return 2 * network.layers * (spectral + width**2) + 4 * width**2 + width * channels
+        case UNet():
+            widths, depth = SIZES[network.size]
+            return 2000 * depth * 3 ** len(blueprint.data.axes) * (network.width or widths[0]) ** 2
+        case Custom():
+            return 0
+
+
 def build(blueprints: Sequence[Blueprint], factory: Factory | None = None) -> list[Stepper]:
     """Return a Stepper for each blueprint, all with the same freshly drawn network weights."""
-    steppers = [Stepper(blueprint, build_network(blueprint, factory)) for blueprint in blueprints]
+    steppers = []
+    for blueprint in blueprints:  # Sharing at once keeps a single spare copy in memory.
+        steppers.append(Stepper(blueprint, build_network(blueprint, factory)))
+        share([steppers[0], *steppers[1:][-1:]])
     network = steppers[0].network
     if blueprints[0].model.predict == "change" and isinstance(blueprints[0].model.network, Fourier | UNet):
         for parameter in network.get_submodule("head").parameters():
             nn.init.zeros_(parameter)  # Training then starts from persistence.
-    return share(steppers)
+    return steppers
+
+
+def rebuild(blueprints: Sequence[Blueprint], weights: Mapping[str, Tensor], factory: Factory | None) -> list[Stepper]:
+    """Return the Steppers of a saved model. One that claims more than its file holds is refused before it is built."""
+    stored = sum(values.numel() for values in weights.values())
+    for blueprint in blueprints:
+        check_values("one frame of the saved model", blueprint.data.grid)
+        if (claimed := rough_weights(blueprint)) > ROUGHNESS * stored:
+            raise ModelError(
+                f"The saved model describes a network of about {claimed:,} weights, and holds {stored:,}. Copy it "
+                "again, or fit anew."
+            )
+    with torch.random.fork_rng([]):
+        steppers = build(blueprints, factory)
+    restore(steppers, weights)
+    return steppers
 
 
 def share(steppers: list[Stepper]) -> list[Stepper]:

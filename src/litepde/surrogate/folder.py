@@ -23,7 +23,7 @@ from litepde.evaluation.scores import Scores
 from litepde.files import atomic, to_json
 from litepde.plan import Count, Plan
 from litepde.stepping.blueprint import Blueprint
-from litepde.stepping.building import Factory, build, restore, snapshot, weights_of
+from litepde.stepping.building import Factory, rebuild, snapshot, weights_of
 from litepde.stepping.stepper import Stepper
 from litepde.training.state import CHECKPOINT, group, grouped
 
@@ -40,6 +40,8 @@ METADATA, WEIGHTS, PLAN, SPLIT, LOG, SCORES, BANDS, FINDINGS, PAGE = FILES = (
     "report.json",
     "report.html",
 )
+LARGEST_TEXT, LARGEST_TENSORS, MOST_DATASETS = 2**29, 2**36, 4096
+"""The bytes in each file of a folder, and the datasets of a pretrained model."""
 _PACKED = Path(__file__).parents[1] / "pretrained"
 SHIPPED = {
     "pretrained": _PACKED / "hybrid",
@@ -90,7 +92,21 @@ class _Metadata(Record):
     plan: Plan
     """As it was run. plan.toml is the copy that users may edit."""
     options: dict[str, str]
-    members: tuple[_SavedMember, ...] = Field(min_length=1)
+    members: tuple[_SavedMember, ...] = Field(min_length=1, max_length=MOST_DATASETS)
+
+
+def _check_entries(folder: Path) -> None:
+    """A folder may come from anyone, so its files must be plain ones of a sane size, and lie inside it."""
+    for path in (*(folder / name for name in (*FILES, CHECKPOINT, BOARD)), *(folder / BOARD).glob("*")):
+        if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder)):
+            raise ModelError(
+                f"{path} is a link that leads out of the model's folder. If you trust it, make a copy with the files "
+                "themselves, as `cp -rL` does."
+            )
+        if path.exists() and not path.is_dir():
+            limit = LARGEST_TENSORS if path.suffix == ".safetensors" else LARGEST_TEXT
+            if not path.is_file() or (path.parent == folder and path.stat().st_size > limit):
+                raise ModelError(f"{path} is no plain file of up to {limit:,} bytes, so it is no part of a model.")
 
 
 def check_folder(path: str | os.PathLike[str], *, replace: bool) -> Path:
@@ -98,6 +114,7 @@ def check_folder(path: str | os.PathLike[str], *, replace: bool) -> Path:
     folder = Path(path).expanduser()
     if folder.exists() and not folder.is_dir():
         raise OutputError(f"{folder} is a file, and a model is a folder. Choose another name.")
+    _check_entries(folder)
     names = {entry.name for entry in folder.glob("*") if not entry.name.startswith(".")}
     if names - {*FILES, BOARD} and not names & {WEIGHTS, CHECKPOINT}:
         raise OutputError(f"{folder} exists already, with files that are no model's. Choose another name.")
@@ -228,15 +245,17 @@ def _records(path: Path, count: int) -> list[Any]:
 
 
 def _read(folder: Path, factory: Factory | None) -> Contents:
+    _check_entries(folder)
     metadata = _read_metadata(folder)
     content = (folder / WEIGHTS).read_bytes()
     if hashlib.sha256(content).hexdigest() != metadata.weights_sha256:
         raise ValueError(f"{WEIGHTS} is not the file that was saved with {METADATA}")
     tensors, count = load(content), len(metadata.members)
-    with torch.random.fork_rng([]):
-        steppers = build([saved.blueprint for saved in metadata.members], factory)
-    restore(steppers, group(tensors, "weights"))
     maps = {name: values.numpy() for name, values in group(tensors, "maps").items()}
+    blueprints = [saved.blueprint for saved in metadata.members]
+    if any(maps[f"{i}.mean"].shape[1:] != blueprint.data.grid for i, blueprint in enumerate(blueprints)):
+        raise ValueError(f"the grid in {METADATA} is not that in {WEIGHTS}")
+    steppers = rebuild(blueprints, group(tensors, "weights"), factory)
     splits, scores, findings = (_records(folder / name, count) for name in (SPLIT, SCORES, FINDINGS))
     widths = load((folder / BANDS).read_bytes()) if (folder / BANDS).is_file() else {}
     members = []
@@ -251,16 +270,16 @@ def _read(folder: Path, factory: Factory | None) -> Contents:
     return Contents(members, metadata.plan, [json.loads(line) for line in log], metadata.options)
 
 
-def locate(path: str | os.PathLike[str]) -> Path:
+def model_folder(path: str | os.PathLike[str]) -> Path:
     return SHIPPED[path] if isinstance(path, str) and path in SHIPPED else Path(path).expanduser()
 
 
 def read_folder(path: str | os.PathLike[str], factory: Factory | None) -> Contents:
-    folder = locate(path)
+    folder = model_folder(path)
     try:
         return _read(folder, factory)
     except LitePDEError:
         raise
-    except (OSError, ValueError, LookupError, TypeError, SafetensorError) as error:
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RuntimeError, SafetensorError) as error:
         cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
         raise ModelError(f"The model in {folder} is damaged ({cause}). Copy it again, or fit anew.") from error

@@ -167,7 +167,7 @@ class Loop:
         """Return the function that says what share of this stage has passed."""
         length, progress = self.plan.length, self.progress
         if budget := length.budget:
-            began = progress.began or 0.0
+            began, most = progress.began or 0.0, batches.stage.most_steps or inf
 
             def by_clock() -> float:
                 # What is left is divided among the stages to come, less the time for the final scores.
@@ -176,7 +176,7 @@ class Loop:
                 allowed -= min(self.validator.cells * self.seconds_per_cell, 0.3 * allowed)
                 if not progress.steps:
                     return 0.0
-                return (self.seconds - began) / allowed if allowed > 0 else 1.0
+                return max((self.seconds - began) / allowed, progress.step / most) if allowed > 0 else 1.0
 
             return by_clock
         total = length.steps or (length.epochs or 0) * batches.per_epoch

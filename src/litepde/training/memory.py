@@ -1,12 +1,11 @@
 """How much memory training takes, and how many windows to pass through the network at once."""
 
-from math import prod
-
 import torch
 from torch import Tensor
 
 from litepde.errors import ModelError
-from litepde.plan import Fourier, Hybrid, Model
+from litepde.stepping.blueprint import Blueprint
+from litepde.stepping.building import rough_weights
 from litepde.stepping.devices import memory_of
 from litepde.training.batches import Part
 from litepde.training.objective import Objective
@@ -28,16 +27,9 @@ def _refuse_beyond(needed: float, device: torch.device, what: str) -> None:
         )
 
 
-def check_weights(model: Model, device: torch.device) -> None:
+def check_weights(blueprint: Blueprint, device: torch.device) -> None:
     """Refuse a network of any size whose weights do not fit, before any is allocated."""
-    count = 0
-    if isinstance(network := model.network, Hybrid):
-        count = network.depth * network.hidden * (2 ** (len(network.patch) + 1) * network.width + network.rank)
-        count += 16 * network.width * prod(network.patch)
-    elif isinstance(network, Fourier):
-        width, modes = network.width, (*network.modes, model.history if network.space_time else 1)
-        spectral = width**2 * prod(modes) if network.dense else network.rank * (2 * width + sum(modes))
-        count = 2 * network.layers * (spectral + width**2) + 4 * width**2
+    count = rough_weights(blueprint)
     _refuse_beyond(BYTES_PER_WEIGHT * count, device, f"its {count / 1e6:,.0f} million weights")
 
 

@@ -15,7 +15,7 @@ from litepde.errors import ModelError
 from litepde.files import atomic
 from litepde.plan import Plan
 from litepde.stepping.blueprint import Blueprint
-from litepde.stepping.building import Factory, build, move, restore, snapshot, weights_of
+from litepde.stepping.building import Factory, move, rebuild, snapshot, weights_of
 from litepde.stepping.stepper import Stepper
 
 CHECKPOINT = "checkpoint.safetensors"
@@ -101,9 +101,7 @@ def load_checkpoint(folder: Path, factory: Factory | None) -> Run:
         raise ModelError(
             f"{folder / CHECKPOINT} is no checkpoint of this version of litepde. Start again with --overwrite."
         ) from None
-    with torch.random.fork_rng([]):
-        steppers = move(build(header.blueprints, factory), torch.device("cpu"))
-    restore(steppers, group(tensors, "weights"))
+    steppers = move(rebuild(header.blueprints, group(tensors, "weights"), factory), torch.device("cpu"))
     return Run(
         header.plan,
         steppers,
