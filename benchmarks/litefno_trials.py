@@ -50,12 +50,13 @@ class Scale:
     """Little and much data, in trajectories. Much is the usual."""
     frames: tuple[int, ...] = (20, 30, 40, 50)
     """The lengths of training trajectories that Figure 3 compares."""
-    held_out: tuple[int, int] = (2, 8)
+    held_out: tuple[int, int] = (4, 8)
     """Trajectories for validation and for the scores, where the data has no split of its own."""
     coarsen: int | None = None
     """In place of the factor that gives the recipe's grid."""
     network: dict = field(default_factory=dict)
     stage: dict = field(default_factory=dict)
+    validation: dict | None = None
     steps: int | None = None
     """In place of 500 epochs."""
 
@@ -64,9 +65,10 @@ SMALL = Scale(
     counts=(6, 60),
     frames=(40,),
     coarsen=2,
-    network={"width": 32, "rank": 16, "layers": 4, "modes": (16, 8)},
+    network={"width": 32, "rank": 16, "layers": 4, "modes": (24, 12)},
     stage={"batch": 4, "learning_rate": 0.01, "warmup": 0.02, "clip": 1.0},
-    steps=1500,
+    validation={"count": 4, "horizon": 12},
+    steps=1200,
 )
 SMOKE = {"counts": (1, 2), "held_out": (1, 1), "network": {"width": 4, "rank": 2, "layers": 1, "modes": (4, 2)}}
 SCALES = {"paper": Scale(), "small": SMALL, "smoke": replace(SMALL, **SMOKE, steps=5)}
@@ -91,7 +93,9 @@ def plan_for(scale, problem, method=None):
     if scale.steps:
         length = {"steps": round(scale.steps * stage.share / shares[0])}
     settings = scale.stage | ({"transduce": stage.transduce.model_dump() | {"method": method}} if method else {})
-    return changed(recipe, network=scale.network, stage=settings, stages=[stage.model_dump()], length=length, data={})
+    others = {"stages": [stage.model_dump()], "length": length, "data": {}}
+    others |= {"validation": scale.validation} if scale.validation else {}
+    return changed(recipe, network=scale.network, stage=settings, **others)
 
 
 class Training(NamedTuple):

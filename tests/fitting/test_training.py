@@ -187,3 +187,12 @@ def test_a_model_too_large_for_memory_is_refused_with_the_estimate(tmp_path):
     with pytest.raises(LitePDEError, match=r"needs about [\d.]+ GB"):
         quick_fit(waves(grid=(16, 16)), plan=plan, out=tmp_path / "model")
     assert not (tmp_path / "model").exists()
+
+
+@pytest.mark.parametrize(("cold_starts", "given"), [("none", 3), ("first", 1)])
+def test_validation_starts_rollouts_as_training_does(cold_starts, given):
+    u = waves()
+    plan = small_plan(1).model_dump()
+    plan |= {"stages": [plan["stages"][0] | {"cold_starts": cold_starts}], "validation": {"count": 1}}
+    model = quick_fit(u[2:], plan=litepde.Plan(**plan), history=3, valid=u[:2])
+    assert model.log[-1]["validation"] == pytest.approx(model.evaluate(u[:2], given=given).vrmse, rel=1e-4)

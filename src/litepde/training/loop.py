@@ -108,7 +108,7 @@ class Loop:
         saved, run.moments = run.moments, optimiser.state | gradients.state
         for name, value in saved.items():
             run.moments[name].copy_(value)
-        self.validator = Validator(run.steppers, self.tasks, plan.validation, self.team)
+        self.validator = Validator(run.steppers, self.tasks, plan, self.team)
         # The hybrid network starts as persistence, which one noisy series may give no way to beat.
         persists = isinstance(plan.model.network, Hybrid) and any(task.split.by_time for task in self.tasks)
         if not run.best and (stage.transduce or run.pretrained or persists):
