@@ -143,7 +143,8 @@ def _train(origins: Sequence[Origin], request: Request) -> Surrogate:
 
         recorder = Recorder(request.folder if team.leads else None, tensorboard=request.tensorboard)
         with display.progress("Training", quiet=request.quiet) as update:
-            stopped_by = Loop(run, tasks, team, clock, recorder.folder and recorder.checkpoint, update).train()
+            loop = Loop(run, tasks, team, clock, recorder.folder and recorder.checkpoint, update)
+            stopped_by = loop.train()
         contents = recorder.model(run, tasks)
         try:
             if not stopped_by:
@@ -158,8 +159,8 @@ def _train(origins: Sequence[Origin], request: Request) -> Surrogate:
         team.gather(None)  # No process returns before the model is on disk.
 
     _summarise(contents, run, stopped_by, request)
-    if stopped_by == signal.SIGTERM:
-        raise SystemExit(128 + stopped_by)
+    if signal.SIGTERM in (stopped_by, loop.interruption.signal):  # One that came too late to stop training counts too.
+        raise SystemExit(128 + signal.SIGTERM)
     return Surrogate(contents, interrupted=bool(stopped_by))
 
 

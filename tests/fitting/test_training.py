@@ -28,14 +28,14 @@ STAGES = [
 def ctrl_c(monkeypatch):
     """Makes the process get SIGINT during the optimiser steps with the given numbers. Returns the rates."""
 
-    def arrange(*numbers, optimiser=AdamW):
+    def arrange(*numbers, optimiser=AdamW, sent=signal.SIGINT):
         real, rates = optimiser.step, []
 
         def step(self, done):
             real(self, done)
             rates.append(self.rate)
             if len(rates) in numbers:
-                signal.raise_signal(signal.SIGINT)
+                signal.raise_signal(sent)
 
         monkeypatch.setattr(optimiser, "step", step)
         return rates
@@ -196,3 +196,10 @@ def test_validation_starts_rollouts_as_training_does(cold_starts, given):
     plan |= {"stages": [plan["stages"][0] | {"cold_starts": cold_starts}], "validation": {"count": 1}}
     model = quick_fit(u[2:], plan=litepde.Plan(**plan), history=3, valid=u[:2])
     assert model.log[-1]["validation"] == pytest.approx(model.evaluate(u[:2], given=given).vrmse, rel=1e-4)
+
+
+def test_sigterm_in_the_last_step_ends_the_program_with_the_model_finished(tmp_path, ctrl_c):
+    ctrl_c(5, sent=signal.SIGTERM)
+    with pytest.raises(SystemExit, match="143"):
+        quick_fit(waves(), 5, out=tmp_path)
+    assert litepde.load(tmp_path).scores is not None

@@ -59,7 +59,8 @@ def try_out(model: Model, stage: Stage, steps: int, tasks: Sequence[Task], seed:
     run = Run(plan, move(steppers, device), [], {})
     for stepper, task in zip(run.steppers, tasks, strict=True):
         stepper.fix_mask(task.statistics.holes)
-    if stopped_by := Loop(run, tasks, Team(), Clock(quiet=True), None, lambda *_: None).train():
+    (loop := Loop(run, tasks, Team(), Clock(quiet=True), None, lambda *_: None)).train()
+    if stopped_by := loop.interruption.signal:
         signal.raise_signal(stopped_by)  # There is nothing to save yet.
     losses = {entry["step"]: entry["loss"] for entry in run.progress.log if "loss" in entry}
     early = fmean(losses[step] for step in sorted(losses)[:3])
