@@ -8,6 +8,8 @@ import numpy as np
 from keeping import kept, markdown
 from matplotlib.figure import Figure
 
+from litepde.evaluation.scores import CLEAR_GAIN
+
 CLOSE = 1.3
 """Two figures within this factor are each measured with further seeds."""
 HOLDS, FAILS, UNTOLD, UNTESTED = "Holds", "Does not hold", "Cannot be told at this scale", "Untested"
@@ -26,8 +28,8 @@ class Trial:
         return np.nan_to_num([self._result(seed)[name] for seed in range(self.seeds)], nan=np.inf, posinf=np.inf)
 
     def has_skill(self, name):
-        """Say whether a figure is below that of the best forecast without a model, where it has such a baseline."""
-        return self.median(name) < self._result(0).get(f"{name}, baseline", np.inf)
+        """Say whether a figure is clearly below that of persistence and of the mean, where it has such a baseline."""
+        return self.median(name) < CLEAR_GAIN * self._result(0).get(f"{name}, baseline", np.inf)
 
     def median(self, name):
         return np.median(self.values(name), 0)
@@ -60,13 +62,23 @@ def geometric_mean(values):
     return np.exp(np.mean(np.log(list(values))))
 
 
+def tallied(signs):
+    """Return the verdict on findings that are each for (1), against (-1) or unclear (0), and their count."""
+    counts = Counter(signs)
+    verdict = HOLDS if 2 * counts[1] > len(signs) else FAILS if 2 * counts[-1] >= len(signs) else UNTOLD
+    return verdict, f"{counts[1]} for, {counts[-1]} against, {counts[0]} unclear"
+
+
 def judged(contests):
     """Return the verdict on (favoured, rival, figure) triples, and its evidence."""
     outcomes = [contest(*each) for each in contests]
-    counts = Counter(outcome.sign for outcome in outcomes)
-    verdict = HOLDS if 2 * counts[1] > len(outcomes) else FAILS if 2 * counts[-1] >= len(outcomes) else UNTOLD
-    ratio = geometric_mean(outcome.ratio for outcome in outcomes)
-    return verdict, f"{counts[1]} for, {counts[-1]} against, {counts[0]} unclear; {ratio:.2f}×"
+    verdict, count = tallied([outcome.sign for outcome in outcomes])
+    return verdict, f"{count}; {geometric_mean(outcome.ratio for outcome in outcomes):.2f}×"
+
+
+def within(trial, name, passes):
+    """Return the sign of a test on one trial's own figures. Without skill in the figure `name`, it tells nothing."""
+    return (1 if passes else -1) * int(trial.has_skill(name))
 
 
 class Page:

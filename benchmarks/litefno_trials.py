@@ -8,6 +8,7 @@ import numpy as np
 from study import changed, divided, seconds_of
 
 import litepde
+from litepde.evaluation.protocols import PROTOCOLS
 
 
 class Problem(NamedTuple):
@@ -39,7 +40,6 @@ FROM_SCRATCH = {
 }
 TRANSDUCED = {LITEFNO: "exact", PUBLISHED: "published"}
 MODELS = (*FROM_SCRATCH, *TRANSDUCED, DEFAULT)
-WINDOWS = {"6:12": slice(5, 12), "13:30": slice(12, 30)}
 STRIDE = 4
 """For super-resolution in time, training takes every fourth of the first 100 frames."""
 
@@ -52,10 +52,12 @@ class Scale:
     """The lengths of training trajectories that Figure 3 compares."""
     held_out: tuple[int, int] = (4, 8)
     """Trajectories for validation and for the scores, where the data has no split of its own."""
-    coarsen: int | None = None
-    """In place of the factor that gives the recipe's grid."""
+    coarsen: int = 1
+    """Beyond the recipe's grid, or for simulated data beyond its own."""
     network: dict = field(default_factory=dict)
     stage: dict = field(default_factory=dict)
+    transduced: dict = field(default_factory=dict)
+    """Further settings for the stage after transduction."""
     validation: dict | None = None
     steps: int | None = None
     """In place of 500 epochs."""
@@ -67,6 +69,7 @@ SMALL = Scale(
     coarsen=2,
     network={"width": 32, "rank": 16, "layers": 4, "modes": (24, 12)},
     stage={"batch": 4, "learning_rate": 0.01, "warmup": 0.02, "clip": 1.0},
+    transduced={"learning_rate": 0.003},
     validation={"count": 4, "horizon": 12},
     steps=1200,
 )
@@ -92,7 +95,9 @@ def plan_for(scale, problem, method=None):
     length = {"epochs": round(recipe.length.epochs * stage.share / sum(shares))}
     if scale.steps:
         length = {"steps": round(scale.steps * stage.share / shares[0])}
-    settings = scale.stage | ({"transduce": stage.transduce.model_dump() | {"method": method}} if method else {})
+    settings = scale.stage
+    if method:
+        settings = settings | scale.transduced | {"transduce": stage.transduce.model_dump() | {"method": method}}
     others = {"stages": [stage.model_dump()], "length": length, "data": {}}
     others |= {"validation": scale.validation} if scale.validation else {}
     return changed(recipe, network=scale.network, stage=settings, **others)
@@ -123,12 +128,13 @@ class Trials:
         return divided(self.study.simulated(name, problem.family, **settings), *scale.held_out)
 
     def coarsening(self, problem):
-        return self.scale.coarsen or max(1, self.parts(problem)[0].schema.grid[0] // recipe_of(problem).data.grid[0])
+        to_recipe = self.parts(problem)[0].schema.grid[0] // recipe_of(problem).data.grid[0]
+        return self.scale.coarsen * (max(1, to_recipe) if self.study.options.data else 1)
 
     def refinements(self, problem):
         """Return how many times finer than in training the test data can be. An uneven grid has one resolution."""
         most = self.coarsening(problem) if all(axis.even for axis in self.parts(problem)[2].schema.axes) else 1
-        return [factor for factor in (1, 2, 4, 8) if most % factor == 0]
+        return [factor for factor in (1, 2, 4, 8, 16) if most % factor == 0]
 
     def _test(self, problem, refinement=None, frames=None):
         coarsen = self.coarsening(problem) // (refinement or self.refinements(problem)[-1])
@@ -162,9 +168,10 @@ class Trials:
 
         def score(model, seconds):
             scores = model.evaluate(self._test(problem), protocol="well", quiet=True)
+            windows = PROTOCOLS["well"].windows
             return {
-                "one_step": scores.windows["one_step"],
-                **over_steps(scores, {name: WINDOWS[name] for name in scores.windows if name in WINDOWS}),
+                **over_steps(scores, {name: span for name, span in windows.items() if name in scores.windows}),
+                **scores.windows,
                 "by_step": scores.by_step().mean(1).tolist(),
                 "seconds": seconds,
                 "weights": sum(weight.numel() for weight in model.stepper.parameters()),

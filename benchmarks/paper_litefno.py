@@ -9,7 +9,7 @@ recipes on all eight datasets, which needs a GPU for weeks.
 from itertools import product, starmap
 
 import torch
-from claims import FAILS, HOLDS, UNTESTED, geometric_mean, judged
+from claims import FAILS, HOLDS, UNTESTED, geometric_mean, judged, tallied, within
 from litefno_trials import DEFAULT, FROM_SCRATCH, LITEFNO, MODELS, PUBLISHED, SCALES, Trials, recipe_of
 from study import Study, read_options
 
@@ -18,8 +18,9 @@ from litepde.models import SpaceTimeFNO
 FIGURES = {"one_step": "One step", "6:12": "6:12", "13:30": "13:30"}
 VARIANTS = ("FNO-S", "FNO-ST", "FNO-ST (FULL)")
 FINER = ("EMQ-O", "AS-SD", "GS")
-KEPT = 1.4
-"""The most that the error grows on a finer grid in the paper's own Table 8."""
+SPANS = ("10:20", "10:30", "10:40")
+KEPT = {2: 1.27, 4: 1.34, 8: 1.4}
+"""The most that the error grows on a grid so many times finer in the paper's own Table 8."""
 
 
 def figures_of(trials, problem):
@@ -50,27 +51,31 @@ def add_claims(page, trials):
         )
 
     def lowest_with(count):
-        return lambda: judged(
-            (trials.by_data(LITEFNO, count, frames), trials.by_data(rival, count, frames), "10:40")
-            for frames, rival in product(scale.frames, VARIANTS)
-        )
+        def against_best(frames):
+            rivals = [trials.by_data(rival, count, frames) for rival in VARIANTS]
+            best = min(rivals, key=lambda rival: rival.median("10:40"))
+            return [(trials.by_data(LITEFNO, count, frames), best, span) for span in SPANS]
+
+        return lambda: judged(each for frames in scale.frames for each in against_best(frames))
 
     def margin():
-        def error(name):
-            return geometric_mean(trials.by_data(name, *regime).median("10:40") for regime in regimes)
+        def gain(regime):
+            others = geometric_mean(trials.by_data(rival, *regime).median("10:20") for rival in VARIANTS)
+            return 1 - trials.by_data(LITEFNO, *regime).median("10:20") / others
 
-        changes = {rival: error(LITEFNO) / error(rival) - 1 for rival in VARIANTS}
-        evidence = ", ".join(f"{change:+.0%} against {rival}" for rival, change in changes.items())
-        return HOLDS if min(changes.values()) <= -0.44 else FAILS, f"{evidence}, in Figure 3's setting"
+        signs = [within(trials.by_data(LITEFNO, *regime), "10:20", gain(regime) >= 0.44) for regime in regimes]
+        verdict, count = tallied(signs)
+        return verdict, f"{count}. Lower by {', '.join(f'{gain(regime):.0%}' for regime in regimes)} over 10:20"
 
     def in_space():
-        def growth(problem):
-            trial = trials.finer(problem, LITEFNO)
-            return trial.median(f"1, {trials.refinements(problem)[-1]}") / trial.median("1, 1")
-
-        growths = {problem: growth(problem) for problem in FINER}
-        evidence = ", ".join(f"{each:.2f}× on {problem}" for problem, each in growths.items())
-        return HOLDS if max(growths.values()) <= KEPT else FAILS, f"The error becomes {evidence}"
+        signs, growths = [], []
+        for problem in FINER:
+            trial, factor = trials.finer(problem, LITEFNO), trials.refinements(problem)[-1]
+            growth = trial.median(f"1, {factor}") / trial.median("1, 1")
+            signs.append(within(trial, "1, 1", growth <= KEPT.get(factor, KEPT[8])))
+            growths.append(f"{growth:.2f}× on {problem}")
+        verdict, count = tallied(signs)
+        return verdict, f"{count}. The error becomes {', '.join(growths)}"
 
     def in_time():
         pairs = [(trials.finer(problem, LITEFNO), trials.finer(problem, "FNO-ST")) for problem in FINER]
@@ -84,7 +89,7 @@ def add_claims(page, trials):
     page.claim("It trains in less time than FNO-ST (FULL)", beats("FNO-ST (FULL)", only=["seconds"]))
     page.claim("It has the lowest error with little data (Figure 3)", lowest_with(scale.counts[0]))
     page.claim("It has the lowest error with much data", lowest_with(scale.counts[1]))
-    page.claim("Its VRMSE is 44% below another variant's", margin)
+    page.claim("Its VRMSE is 44% below the other variants'", margin)
     page.claim("It keeps its error on finer grids (Table 8)", in_space)
     page.claim("It has less error than FNO-ST at finer time steps (Table 8)", in_time)
     page.claim("It beats The Well's own baselines, and CSM", lambda: (UNTESTED, "None was run"))
@@ -96,7 +101,7 @@ def add_claims(page, trials):
 def add_tables(page, trials):
     well, scale, problems = trials.well, trials.scale, trials.problems
     columns = [(problem, figure) for problem in problems for figure in figures_of(trials, problem)]
-    regimes = list(product(scale.counts, scale.frames, ("10:20", "10:30", "10:40")))
+    regimes = list(product(scale.counts, scale.frames, SPANS))
 
     def well_row(problem, figure):
         baseline = "" if figure == "one_step" else f"{well(problem, LITEFNO).median(f'{figure}, baseline'):.3g}"
@@ -119,8 +124,8 @@ def add_tables(page, trials):
 
     page.section(
         "One step and windows (Tables 6, 7)",
-        "VRMSE by The Well's protocol at the data's full resolution, after training on a coarser grid. The baseline "
-        "is the better of persistence and the mean.",
+        "VRMSE by The Well's protocol at the data's full resolution (if its grid is even), after training on a "
+        "coarser grid. The baseline is the better of persistence and the mean.",
         ["", *MODELS, "Baseline"],
         lambda: starmap(well_row, columns),
     )
@@ -142,7 +147,7 @@ def add_tables(page, trials):
         ["", "Exact", "Published"],
         lambda: ([p, *(well(p, name).cell("start") for name in (LITEFNO, PUBLISHED))] for p in problems),
     )
-    compared = (*(name for name in FROM_SCRATCH if name in VARIANTS), LITEFNO, DEFAULT)
+    compared = (*FROM_SCRATCH, LITEFNO, DEFAULT)
     page.section(
         "Little and much data (Figure 3)",
         "VRMSE on EMQ-O, with ten frames given.",

@@ -11,7 +11,7 @@ from functools import cache
 from itertools import pairwise
 
 import numpy as np
-from claims import FAILS, HOLDS, UNTESTED, judged
+from claims import UNTESTED, judged, tallied, within
 from study import Study, changed, divided, read_options, seconds_of
 
 import litepde
@@ -93,7 +93,7 @@ class Spus:
         def run(seed):
             train, valid, test = divided(self.data(task), *scale.held_out)
             if arm == "default":
-                options = {"budget": float(self.trial(task).values("seconds")[0])}
+                options = {"budget": float(self.trial(task, count=count).values("seconds")[0])}
             else:
                 steps = scale.steps_per_trajectory and scale.steps_per_trajectory * count
                 options = {"plan": plan_for(scale, "spus-finetune", size), "steps": steps}
@@ -130,13 +130,15 @@ def add_claims(page, trial, counts):
         )
 
     def linear():
-        power = power_of(trial("FNS-KF"))
-        return HOLDS if LINEAR[0] <= power <= LINEAR[1] else FAILS, f"MSE grows as the lead time to the {power:.2f}"
+        powers = {task: power_of(trial(task)) for task in BY_COUNT}
+        signs = [within(trial(task), "mse", LINEAR[0] <= power <= LINEAR[1]) for task, power in powers.items()]
+        verdict, count = tallied(signs)
+        return verdict, f"{count}. Powers: {', '.join(f'{task} {power:.1f}' for task, power in powers.items())}"
 
     page.claim("Pretraining beats training from scratch (Table 1; 2.1×)", against_scratch(TASKS))
     page.claim("Error falls with model size (Table 2)", falling(BY_SIZE, "size", SIZES))
     page.claim("Error falls with more trajectories (Table 4)", falling(BY_COUNT, "count", counts))
-    page.claim("Error grows about linearly with lead time, on FNS-KF", linear)
+    page.claim("Error grows about linearly with lead time", linear)
     page.claim("Pretraining helps over 99 steps of Burgers (2.3×)", against_scratch(BURGERS[:1]))
     page.claim("Pretraining helps on a finer grid than its own (1.4×)", against_scratch(BURGERS[1:]))
     page.claim("SPUS beats or matches DPOT and Poseidon", lambda: (UNTESTED, "Neither was run"))
@@ -148,6 +150,8 @@ def add_claims(page, trial, counts):
 
 def add_tables(page, trial, counts):
     arms = {"Pretrained": "pretrained", "From scratch": "scratch", "litepde's default": "default"}
+
+    by_count = [*(("pretrained", count) for count in counts), *(("default", count) for count in counts[:2])]
 
     def main_row(task):
         tuned, scratch, default = (trial(task, arm) for arm in arms.values())
@@ -186,8 +190,8 @@ def add_tables(page, trial, counts):
     page.section(
         "Fine-tuning set size (Table 4)",
         "MSE by the number of trajectories. As in the paper, the epochs are equal, so a larger set has more steps.",
-        ["Task", *counts],
-        lambda: ([task, *(trial(task, count=count).cell("mse") for count in counts)] for task in BY_COUNT),
+        ["Task", *(f"{'SPUS' if arm == 'pretrained' else 'Default'}, {count}" for arm, count in by_count)],
+        lambda: ([task, *(trial(task, arm, count=n).cell("mse") for arm, n in by_count)] for task in BY_COUNT),
     )
 
 

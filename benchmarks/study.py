@@ -50,7 +50,10 @@ class Study:
 
     def fit(self, name, data, call=litepde.fit, **options):
         """Return the model of this name, training it as far as it is unfinished."""
-        model = call(data, out=self.folder / "models" / name, resume=True, quiet=True, memory="8GB", **options)
+        out = self.folder / "models" / name
+        if (out / "model.json").exists() and not (out / "checkpoint.safetensors").exists():
+            return litepde.load(out)  # To resume, all the data would be read and checked again.
+        model = call(data, out=out, resume=True, quiet=True, memory="8GB", **options)
         if model.interrupted:
             raise KeyboardInterrupt
         return model

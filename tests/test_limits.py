@@ -125,8 +125,9 @@ def test_a_link_out_of_a_model_folder_is_neither_read_nor_written(saved, tmp_pat
     outside.write_text('{"secret": 1}')
     (folder / name).unlink(missing_ok=True)
     (folder / name).symlink_to(outside)
-    with pytest.raises(litepde.LitePDEError, match="leads out"):
-        litepde.load(folder)
+    if "json" in name:  # Loading does not touch the others.
+        with pytest.raises(litepde.LitePDEError, match="leads out"):
+            litepde.load(folder)
     with pytest.raises(litepde.LitePDEError, match="leads out"):
         quick_fit(waves(), out=folder, resume=True)
     assert outside.read_text() == '{"secret": 1}'

@@ -7,6 +7,7 @@ import h5py
 import numpy as np
 import pytest
 import scipy.io
+import scipy.sparse
 import torch
 import xarray as xr
 from made_data import NX, NY, N, T, labelled, waves
@@ -172,3 +173,9 @@ def test_a_number_for_each_component_does_not_make_them_runs():
     assert len(open_dataset(data | {"flow_std": [1.0, 2.0, 3.0], "box_size": [4.0, 5.0, 6.0]}).schema.fields) == 3
     with pytest.raises(DataError, match="--axes time,trajectory,x,y"):
         open_dataset(data | {"Re": [100.0, 200.0, 300.0]})
+    assert len(open_dataset({"u": waves(), "diffusivity": [2e-5, 1e-5]}).schema.fields) == 2
+
+
+def test_a_large_sparse_matrix_in_a_workspace_is_not_counted_as_dense(tmp_path):
+    scipy.io.savemat(tmp_path / "all.mat", {"u": waves(), "laplacian": scipy.sparse.eye(512**2, format="csc")})
+    np.testing.assert_array_equal(open_dataset(tmp_path / "all.mat").to_numpy(), waves())

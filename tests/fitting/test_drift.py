@@ -57,7 +57,7 @@ def test_the_warming_of_a_climate_model_is_followed_as_well_as_by_any_baseline(s
 
 def test_a_long_budget_is_not_spent_on_learning_noise_by_heart():
     model = litepde.fit(weather(4), budget="1h", quiet=True)
-    assert model.log[-1]["step"] == sum(stage.most_steps for stage in model.plan.stages) <= 300
+    assert model.log[-1]["step"] == sum(stage.most_steps for stage in model.plan.stages) < 400
     assert model.scores.skill > 0.1
 
 

@@ -148,16 +148,16 @@ def is_unstructured(arrays: Mapping[str, Stored], dim: str, size: int) -> bool:
         for name, array in arrays.items()
         if array.shape == (size,) and array.dims in (None, (dim,)) and array.dtype.kind == "f" and locates_points(name)
     ]
-    if len(places) < 2:
+    if len(places) < 2 or any(map(_monotonic, places)):
         return False
     path, across = np.linalg.norm(np.diff(places), axis=0).sum(), np.linalg.norm(np.ptp(places, axis=1))
     return bool(path > _WINDING * across)
 
 
 def _sweeps_fields(contents: Contents, main: Stored, reading: Reading) -> bool:
-    """Tell whether a vector such as `Re` has a value for each supposed field, and fits no other axis."""
+    """Tell whether a vector such as `Re` has a value for each supposed field, in an array with no axis of runs."""
     sizes = dict(zip(reading, main.shape, strict=True))
-    if (count := sizes.get("field", 1)) < 2 or main.shape.count(count) > 1 or any(main.dims or ()):
+    if (count := sizes.get("field", 1)) < 2 or "trajectory" in sizes or any(main.dims or ()):
         return False
     return any(
         array.numeric and array.size == count and may_be_swept(name) and len(np.unique(array.values())) == count

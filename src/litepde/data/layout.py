@@ -94,7 +94,7 @@ def lay_out(contents: Contents, choice: Choice, axes: Sequence[str] | None, expe
     check_axes(where, [prod(sizes[dim] for dim in dims if roles[dim] == "trajectory")])
     check_values(f"one frame of {where}", [sizes[dim] for dim in dims if roles[dim] in ("field", "grid")])
     line = [dim for dim in dims if roles[dim] == "grid" and sizes[dim] > 1]
-    if axes is None and len(line) == 1 and clues.is_unstructured(arrays, line[0], sizes[line[0]]):
+    if not (axes or expected) and len(line) == 1 and clues.is_unstructured(arrays, line[0], sizes[line[0]]):
         raise DataError(
             f"The points of {where} are those of an unstructured mesh or a flattened grid, so neighbours in the array "
             "are not neighbours. Interpolate the fields to a grid, or save the mesh as VTK. If they do follow one "

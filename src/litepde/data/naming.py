@@ -37,10 +37,10 @@ _BOOKKEEPING = re.compile(
 )
 _PER_COMPONENT = re.compile(
     r".*(mean|std|var|rms|min|max|scale|norm|offset|weight|shape|size|origin|extent|length|spacing|delta|box|domain"
-    r"|bounds|cent(er|re)|gravity|direction|axis|periodic|dims).*|[glnh]|d[xr]|mu|sigma"
+    r"|bounds|cent(er|re)|gravity|direction|axis|periodic|dims|lim|range|grid).*|[glnh]|d[xr]"
 )
 _OF_POINTS = re.compile(
-    r"((mesh\w*?|grid|node|face|cell|cent(er|re))_?|[cv])?(lat|latitude|lon|longitude|x|y|z)_?(cell|vertex|edge|node|c)?"
+    r"((mesh\w*?|grid|node|face|cell|cent(er|re))_?)?([cv]?(lat|lon)|latitude|longitude|x|y|z)_?(cell|vertex|edge|node|c)?"
 )
 
 

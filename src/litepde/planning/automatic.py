@@ -34,7 +34,7 @@ FINISH, NOISY_FINISH = (2, 0.35), (8, 0.7)
 NOISY_PASSES, NOISY_STEPS = 12, 300
 """After so many passes over a noisy series, but no fewer steps, a model only learns it by heart."""
 PREDICTABLE = 0.4
-"""A trial that ends below this share of its first loss shows a fast oscillation, where the steps seemed noise."""
+"""A trial whose validation error is below this share of a step's change shows an oscillation, and no noise."""
 AHEAD = 1.7
 """How far along a trend a model is prepared to go, relative to where the validation data lies."""
 DAMPING = 0.3
@@ -61,6 +61,8 @@ class Automatic:
         self.steady = any(task.split.train.schema.steady for task in tasks)
         self.by_time = any(task.split.by_time for task in tasks)
         self.noisy = self.by_time and len(tasks) == 1 and self.evidence[0].is_noisy()
+        self.unpredictable = False
+        """Whether a trial confirmed the noise."""
         self.reasons: list[str] = []
         self.seconds = self._seconds(designing.MINUTE_STEP)
         self.model = Model(network=self._shaped(), predict="state" if self.steady else "change")
@@ -184,7 +186,7 @@ class Automatic:
         best = trial()
         if not (self.steady or self.request.history) and min(max(t.split.train.lengths) for t in tasks) > 2:
             best = self._settle_history(best, trial(history=2), steps)
-        self.noisy &= best.left > PREDICTABLE
+        self.noisy = self.unpredictable = self.noisy and best.error > PREDICTABLE * self.evidence[0].change()
         if best.learned and not self.steady:  # An equilibrium is settled by the whole domain.
             if not self.request.bases:
                 self._settle_reach(trial(rank=0).loss / max(best.loss, 1e-30))
@@ -282,7 +284,7 @@ class Automatic:
             model, network = self.model, self.network
         batch = designing.choose_batch(network, self.work, self.seconds)
         most = None
-        if self.noisy:
+        if self.unpredictable:
             batch = min(batch, max(2, self.work.processes, NOISY_PASSES * self.work.windows // NOISY_STEPS))
             most = max(NOISY_STEPS, NOISY_PASSES * self.work.windows // batch)
         self.length = self.length or sizing.choose_length(self.work, model, batch, most)

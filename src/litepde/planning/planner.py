@@ -222,6 +222,7 @@ def describe_plan(run: Run) -> str:
     stages = [
         (f"transduced to {stage.transduce.window} frames and " if stage.transduce else "")
         + ("one step at a time" if stage.unroll == 1 else f"unrolled over {stage.unroll} steps")
+        + (f" (at most {stage.most_steps} updates)" if stage.most_steps and plan.length.budget else "")
         for stage in plan.stages
     ]
     history = f" from {model.history} frames" if model.history > 1 else ""

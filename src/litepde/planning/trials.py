@@ -41,13 +41,8 @@ class Trial(NamedTuple):
     """In one step, over the last third of training."""
     error: float
     """Over short rollouts from the validation data."""
-    left: float
-    """The loss, as a share of that of the first steps."""
-
-    @property
-    def learned(self) -> bool:
-        """If not, the trial says little about the data."""
-        return self.left < LEARNED
+    learned: bool
+    """Whether the loss fell well below that of the first steps. If not, the trial says little about the data."""
 
 
 def try_out(model: Model, stage: Stage, steps: int, tasks: Sequence[Task], seed: int, device: torch.device) -> Trial:
@@ -65,7 +60,7 @@ def try_out(model: Model, stage: Stage, steps: int, tasks: Sequence[Task], seed:
     losses = {entry["step"]: entry["loss"] for entry in run.progress.log if "loss" in entry}
     early = fmean(losses[step] for step in sorted(losses)[:3])
     late = fmean(loss for step, loss in losses.items() if 3 * step > 2 * steps)
-    return Trial(run.steppers[0], late, run.progress.best_error, late / max(early, 1e-30))
+    return Trial(run.steppers[0], late, run.progress.best_error, late < LEARNED * early)
 
 
 @torch.no_grad()

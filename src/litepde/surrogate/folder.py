@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -95,9 +95,9 @@ class _Metadata(Record):
     members: tuple[_SavedMember, ...] = Field(min_length=1, max_length=MOST_DATASETS)
 
 
-def _check_entries(folder: Path) -> None:
+def _check_entries(folder: Path, paths: Iterable[Path]) -> None:
     """A folder may come from anyone, so its files must be plain ones of a sane size, and lie inside it."""
-    for path in (*(folder / name for name in (*FILES, CHECKPOINT, BOARD)), *(folder / BOARD).glob("*")):
+    for path in paths:
         if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder)):
             raise ModelError(
                 f"{path} is a link that leads out of the model's folder. If you trust it, make a copy with the files "
@@ -114,7 +114,7 @@ def check_folder(path: str | os.PathLike[str], *, replace: bool) -> Path:
     folder = Path(path).expanduser()
     if folder.exists() and not folder.is_dir():
         raise OutputError(f"{folder} is a file, and a model is a folder. Choose another name.")
-    _check_entries(folder)
+    _check_entries(folder, [*(folder / name for name in (*FILES, CHECKPOINT, BOARD)), *(folder / BOARD).glob("*")])
     names = {entry.name for entry in folder.glob("*") if not entry.name.startswith(".")}
     if names - {*FILES, BOARD} and not names & {WEIGHTS, CHECKPOINT}:
         raise OutputError(f"{folder} exists already, with files that are no model's. Choose another name.")
@@ -245,7 +245,8 @@ def _records(path: Path, count: int) -> list[Any]:
 
 
 def _read(folder: Path, factory: Factory | None) -> Contents:
-    _check_entries(folder)
+    if folder not in SHIPPED.values():  # An installer may link to a package's files.
+        _check_entries(folder, [folder / name for name in FILES if name not in (PLAN, PAGE)])
     metadata = _read_metadata(folder)
     content = (folder / WEIGHTS).read_bytes()
     if hashlib.sha256(content).hexdigest() != metadata.weights_sha256:

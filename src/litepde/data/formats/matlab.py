@@ -38,7 +38,7 @@ def _read_classic(path: Path) -> dict[str, Stored]:
             return flatten({name: plain(value) for name, value in loadmat(file).items()})
 
     with open_binary(path) as file:
-        resident = sum(8 * prod(map(int, shape)) for _, shape, _ in whosmat(file))
+        resident = sum(8 * prod(map(int, shape)) for _, shape, kind in whosmat(file) if kind != "sparse")
     check_unpacked(str(path), resident)
     return Handle(load, resident=resident).all_stored()
 
