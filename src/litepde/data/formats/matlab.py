@@ -35,7 +35,7 @@ def _read_classic(path: Path) -> dict[str, Stored]:
 
     def load() -> dict[str, np.ndarray]:
         with open_binary(path) as file:
-            return flatten({name: plain(value) for name, value in loadmat(file).items()})
+            return flatten({name: plain(value) for name, value in loadmat(file, spmatrix=False).items()})
 
     with open_binary(path) as file:
         resident = sum(8 * prod(map(int, shape)) for _, shape, kind in whosmat(file) if kind != "sparse")
