@@ -104,14 +104,14 @@ class Page:
             found, path = panels(), self.path.with_name(f"{self.path.stem}-{name}.png")
             columns = min(4, len(found))
             rows = -(-len(found) // columns)
-            figure = Figure((2.8 * columns, 2.4 * rows + 0.7), layout="constrained")
+            figure = Figure((2.8 * columns, 2.4 * rows + 1), layout="constrained")
             for number, (title, curves) in enumerate(found.items(), 1):
                 axes = figure.add_subplot(rows, columns, number, title=title, yscale="log")
                 for label, errors in curves.items():
                     axes.plot(np.arange(len(errors)) + 1, errors, label=label)
             figure.supxlabel(labels[0])
             figure.supylabel(labels[1])
-            figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=7)
+            figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
             figure.savefig(path, dpi=80)
             return f"![{caption}]({path.name})"
 
