@@ -3,7 +3,7 @@
     python benchmarks/features.py FOLDER [--only WORD ...] [--sizes small large]
 
 Each case runs in a new process: the command first, and then the call, which so finds the libraries loaded. FOLDER keeps
-the data, the models and every finished case. It takes about 15 minutes on one core.
+the data, the models and every finished case.
 """
 
 import argparse

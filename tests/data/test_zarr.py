@@ -68,3 +68,12 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "zarr", None)
     with pytest.raises(DataError, match=r"pip install '\.\[zarr\]'"):
         read_path(tmp_path / "a.zarr")
+
+
+def test_parts_of_chunks_are_read_as_numpy_would(tmp_path):
+    values, random = waves(7, 11), np.random.default_rng(0)
+    zarr.create_array(tmp_path / "u.zarr", data=values, chunks=(3, 4, 2, 5, 12))
+    data = open_dataset(tmp_path / "u.zarr")
+    for run, first, count, step in random.integers([0, 0, 1, 1], [7, 11, 6, 4], (40, 4)):
+        frames = slice(first, first + count, step)
+        np.testing.assert_array_equal(data.trajectories[run].cut(frames).frames(), values[run, frames])

@@ -2,6 +2,8 @@
 
 import struct
 from base64 import b64decode
+from functools import lru_cache
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +13,11 @@ from litepde.data.formats.cf import scalars
 from litepde.data.formats.extras import require
 from litepde.data.formats.loose import gather
 from litepde.data.formats.places import is_remote
-from litepde.data.stored import BARE, Contents, Stored
+from litepde.data.stored import BARE, Contents, Key, Stored
 from litepde.errors import DataError
+
+KEPT_BLOCKS, KEPT_BYTES = 24, 2**23
+"""How many blocks of unpacked chunks are kept, and the size of each."""
 
 
 def read(path: Path) -> list[Contents]:
@@ -55,4 +60,29 @@ def _stored(array: Any) -> Stored:
     details = {"dims": tuple(dims) if dims else None, "attributes": attributes}
     if array.dtype.kind in "OT" and array.ndim < 2:
         return Stored.of(np.array(np.asarray(array[...]).tolist(), dtype=str), **details)
-    return Stored(array.shape, array.dtype, lambda key: np.asarray(array[key]), **details)
+    return Stored(array.shape, array.dtype, _Reader(array), **details)
+
+
+class _Reader:
+    """Any read unpacks whole chunks. If it wants only a part of them they are kept, as the next tends to want more."""
+
+    def __init__(self, array: Any) -> None:
+        self.array = array
+
+    def __call__(self, key: Key) -> np.ndarray:
+        array, bounds, inner, wanted = self.array, [], [], 1
+        for part, size, side in zip(key, array.shape, array.chunks, strict=True):
+            at = range(size)[part]
+            if not (points := at if isinstance(at, range) else [at]):
+                return np.asarray(array[key])
+            first, wanted = points[0] // side * side, wanted * len(points)
+            bounds.append((first, min(size, (points[-1] // side + 1) * side)))
+            inner.append(slice(at.start - first, at.stop - first, at.step) if isinstance(at, range) else at - first)
+        if 2 * wanted < prod(stop - first for first, stop in bounds) <= KEPT_BYTES // array.dtype.itemsize:
+            return _unpacked(self, tuple(bounds))[tuple(inner)].copy()
+        return np.asarray(array[key])
+
+
+@lru_cache(maxsize=KEPT_BLOCKS)
+def _unpacked(reader: _Reader, bounds: tuple[tuple[int, int], ...]) -> np.ndarray:
+    return np.asarray(reader.array[tuple(slice(*ends) for ends in bounds)])
