@@ -8,6 +8,8 @@ from claims import CLOSE, Page, Trial
 from timing import hardware
 
 import litepde
+from litepde.surrogate.folder import METADATA
+from litepde.training.state import CHECKPOINT
 
 PARTS = ("train", "valid", "test")
 
@@ -51,7 +53,7 @@ class Study:
     def fit(self, name, data, call=litepde.fit, **options):
         """Return the model of this name, training it as far as it is unfinished."""
         out = self.folder / "models" / name
-        if (out / "model.json").exists() and not (out / "checkpoint.safetensors").exists():
+        if (out / METADATA).exists() and not (out / CHECKPOINT).exists():
             return litepde.load(out)  # To resume, all the data would be read and checked again.
         model = call(data, out=out, resume=True, quiet=True, memory="8GB", **options)
         if model.interrupted:

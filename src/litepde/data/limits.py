@@ -12,20 +12,18 @@ FRAME_VALUES = 2**30
 UNPACKED_BYTES = 2**36
 
 
-def _check(count: int, limit: int, claim: str, advice: str) -> None:
+def _check(count: int, limit: int, what: str, advice: str) -> None:
     if count > limit:
-        raise DataError(f"{claim.replace('#', f'{count:,}', 1)}, and the limit is {limit:,}. {advice}")
+        raise DataError(f"There are {count:,} {what}, and the limit is {limit:,}. If that is true, {advice}.")
 
 
 def check_axes(name: str, lengths: Sequence[int]) -> None:
-    advice = "If that is true, split or thin the data."
-    _check(max(lengths, default=0), LONGEST_AXIS, f"There are # entries along one axis of {name}", advice)
+    _check(max(lengths, default=0), LONGEST_AXIS, f"entries along one axis of {name}", "split or thin the data")
 
 
 def check_values(name: str, shape: Sequence[int]) -> None:
-    _check(prod(shape), FRAME_VALUES, f"There are # values in {name}", "If that is true, save a coarser copy.")
+    _check(prod(shape), FRAME_VALUES, f"values in {name}", "save a coarser copy")
 
 
 def check_unpacked(name: str, size: int) -> None:
-    advice = "If that is true, save it uncompressed, or as HDF5."
-    _check(size, UNPACKED_BYTES, f"It takes # bytes to unpack {name}", advice)
+    _check(size, UNPACKED_BYTES, f"bytes to unpack in {name}", "save it uncompressed, or as HDF5")

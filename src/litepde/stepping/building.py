@@ -127,10 +127,11 @@ def rough_weights(blueprint: Blueprint) -> int:
 
 def build(blueprints: Sequence[Blueprint], factory: Factory | None = None) -> list[Stepper]:
     """Return a Stepper for each blueprint, all with the same freshly drawn network weights."""
-    steppers = []
-    for blueprint in blueprints:  # Sharing at once keeps a single spare copy in memory.
+    first, *others = blueprints
+    steppers = [Stepper(first, build_network(first, factory))]
+    for blueprint in others:
         steppers.append(Stepper(blueprint, build_network(blueprint, factory)))
-        share([steppers[0], *steppers[1:][-1:]])
+        share([steppers[0], steppers[-1]])  # Sharing at once keeps a single spare copy in memory.
     network = steppers[0].network
     if blueprints[0].model.predict == "change" and isinstance(blueprints[0].model.network, Fourier | UNet):
         for parameter in network.get_submodule("head").parameters():
